@@ -1,0 +1,56 @@
+"""Blocked as a real state for Apache Airflow tasks."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# Every Airflow process imports this package, so each name is loaded on first use.
+_HOMES = {
+    "BlockablePythonOperator": "operators.python",
+    "Blocked": "core.errors",
+    "Checkpoint": "core.checkpoint",
+    "CredentialTrigger": "triggers.credential",
+    "Dependency": "core.dependency",
+    "Escalation": "core.escalation",
+    "GateOperator": "operators.gate",
+    "HttpHealthTrigger": "triggers.http",
+    "NodeState": "core.states",
+    "Plan": "operators.plan",
+    "Reason": "core.states",
+    "Retry": "core.retry",
+    "SignalTrigger": "triggers.signal",
+    "WaitTimeout": "core.errors",
+    "blockable": "operators.guard",
+    "wait_for": "runtime.waits",
+}
+
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from airflow_blocked.core.checkpoint import Checkpoint as Checkpoint
+    from airflow_blocked.core.dependency import Dependency as Dependency
+    from airflow_blocked.core.errors import Blocked as Blocked
+    from airflow_blocked.core.errors import WaitTimeout as WaitTimeout
+    from airflow_blocked.core.escalation import Escalation as Escalation
+    from airflow_blocked.core.retry import Retry as Retry
+    from airflow_blocked.core.states import NodeState as NodeState
+    from airflow_blocked.core.states import Reason as Reason
+    from airflow_blocked.operators.gate import GateOperator as GateOperator
+    from airflow_blocked.operators.guard import blockable as blockable
+    from airflow_blocked.operators.plan import Plan as Plan
+    from airflow_blocked.operators.python import BlockablePythonOperator as BlockablePythonOperator
+    from airflow_blocked.runtime.waits import wait_for as wait_for
+    from airflow_blocked.triggers.credential import CredentialTrigger as CredentialTrigger
+    from airflow_blocked.triggers.http import HttpHealthTrigger as HttpHealthTrigger
+    from airflow_blocked.triggers.signal import SignalTrigger as SignalTrigger
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,108 @@
+"""Printing. Users' text stays text: no markup is read in it, and no control character gets through."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import yaml
+from airflow.cli.simple_table import AirflowConsole, SimpleTable
+from pydantic import BaseModel
+from rich.text import Text
+from tabulate import tabulate
+
+from airflow_blocked.core.text import moment, one_line, span, storable, task_label
+from airflow_blocked.ledger.queries import BlockRow
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return moment(value)
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value))
+    if isinstance(value, Mapping):
+        return " ".join(f"{one_line(str(key))}={_cell(item)}" for key, item in value.items())
+    return "" if value is None else one_line(str(value))
+
+
+def _print_data(data: Any, output: str) -> None:
+    print(json.dumps(data) if output == "json" else yaml.safe_dump(data, sort_keys=False).rstrip())
+
+
+def _print_table(data: Sequence[Mapping[str, Any]], output: str) -> None:
+    used = [name for name in data[0] if output == "plain" or any(row[name] is not None for row in data)]
+    cells = [[_cell(row[name]) for name in used] for row in data]
+    if output == "plain":
+        print(tabulate(cells, headers=used, tablefmt="plain", disable_numparse=True))
+        return
+    table = SimpleTable(show_header=True)
+    for name in used:
+        table.add_column(name, overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    AirflowConsole(file=sys.stdout).print(table)
+
+
+def rows(models: Sequence[BaseModel], output: str, *, empty: str) -> None:
+    if output in ("json", "yaml"):
+        _print_data([model.model_dump(mode="json") for model in models], output)
+    elif models:
+        _print_table([model.model_dump() for model in models], output)
+    else:
+        print(empty)
+
+
+def _from_now(at: datetime | None, now: datetime, past: str) -> str | None:
+    if at is None:
+        return None
+    return f"in {span(at - now)}" if at > now else past
+
+
+def blocked_tasks(blocked: Sequence[BlockRow], output: str, now: datetime) -> None:
+    """The table is cut down to what fits a terminal. The other formats have every field."""
+    if output != "table" or not blocked:
+        rows(blocked, output, empty="Nothing is blocked.")
+        return
+    brief = [
+        {
+            "id": row.id,
+            "cause": row.cause,
+            "dag_id": row.dag_id,
+            "run_id": row.run_id,
+            "task": task_label(row.task_id, row.map_index),
+            "reason": row.reason,
+            "message": storable(row.message, 120),
+            "owner": row.owner,
+            "for": span(now - row.since),
+            "sla": _from_now(row.sla_at, now, "OVERDUE"),
+            "next_check": _from_now(row.next_check_at, now, "now"),
+            "goes_on_when": row.resume_condition,
+        }
+        for row in blocked
+    ]
+    _print_table(brief, output)
+
+
+def record(model: BaseModel, output: str) -> None:
+    if output in ("json", "yaml"):
+        _print_data(model.model_dump(mode="json"), output)
+    else:
+        _print_fields(model.model_dump(), output)
+
+
+def _print_fields(fields: Mapping[str, Any], output: str, indent: str = "") -> None:
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        if value is None or value in ([], {}):
+            continue
+        if isinstance(value, Mapping):
+            print(f"\n{indent}{one_line(name)}:")
+            _print_fields(value, output, indent + "  ")
+        elif isinstance(value, list) and isinstance(value[0], Mapping):
+            print(f"\n{indent}{name}:")
+            _print_table(value, output)
+        else:
+            print(f"{indent}{one_line(name):{width}}  {_cell(value)}")

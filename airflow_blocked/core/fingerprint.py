@@ -1,0 +1,78 @@
+"""Hashes of values that are the same in every process, whatever the order of dicts and sets."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Set
+from datetime import date, time, timedelta
+from enum import Enum
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def fingerprint(value: object) -> str:
+    return digest(_canonical(value, ()))
+
+
+def _canonical(value: Any, parents: tuple[int, ...]) -> str:
+    kind = type(value)
+    if kind in _PLAIN:
+        return repr(value)
+    if id(value) in parents:
+        return "<cycle>"
+    inner = partial(_canonical, parents=(*parents, id(value)))
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(inner, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{','.join(sorted(f'{inner(k)}:{inner(v)}' for k, v in value.items()))}}}"
+    if isinstance(value, Set):
+        return f"set({','.join(sorted(map(inner, value)))})"
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"bytes({hashlib.sha256(value).hexdigest()})"
+    if isinstance(value, date | time):
+        return f"time({value.isoformat()})"
+    if isinstance(value, timedelta):
+        return f"span({value.total_seconds()})"
+    # Not the module's name: Airflow makes that of a Dag file from its path, which differs by worker.
+    return f"{kind.__qualname__}({inner(_content(value))})"
+
+
+def _content(value: Any) -> object:
+    """What tells one object from another of its class."""
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, os.PathLike):
+        return str(value)
+    if isinstance(value, partial):
+        return value.func, value.args, value.keywords
+    if isinstance(value, ModuleType) or hasattr(value, "__qualname__"):
+        return getattr(value, "__qualname__", value.__name__)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    kind: Any = type(value)
+    if hasattr(kind, "__pydantic_fields__"):
+        return dict(value)
+    if hasattr(kind, "get_secret_value"):
+        return value.get_secret_value()
+    if fields := getattr(kind, "__struct_fields__", None):
+        return {name: getattr(value, name) for name in fields}
+    # Arrays and frames abbreviate their repr.
+    for export in ("tolist", "to_csv", "write_csv", "to_pydict"):
+        if hasattr(kind, export):
+            return getattr(value, export)()
+    if kind.__repr__ is object.__repr__:
+        # Plain data only: a client's sockets and locks differ in every process.
+        public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+        return {k: v for k, v in public.items() if not repr(v).startswith("<")}
+    return _ADDRESS.sub("", repr(value))

@@ -1,0 +1,77 @@
+"""A run's task instances as a graph: who waits for whom."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from graphlib import TopologicalSorter
+
+from msgspec import Struct
+
+from airflow_blocked.core.states import NodeState
+
+#: A task id and a map index.
+Key = tuple[str, int]
+
+_NEEDS_ONE_PARENT = frozenset({"one_success", "one_failed", "one_done"})
+
+
+class Vertex(Struct, frozen=True):
+    """One task of a Dag."""
+
+    upstream: frozenset[str] = frozenset()
+    trigger_rule: str = "all_success"
+    #: The mapped task group that holds it. Within one, an instance follows only its own index.
+    mapped_group: str | None = None
+
+
+class Graph:
+    def __init__(self, vertices: Mapping[str, Vertex], states: Mapping[Key, NodeState]) -> None:
+        self.vertices = vertices
+        self.states = states
+        self._indexes: dict[str, list[int]] = defaultdict(list)
+        for task_id, map_index in sorted(states):
+            self._indexes[task_id].append(map_index)
+
+    def _in_order(self) -> Iterator[Key]:
+        order = TopologicalSorter({task_id: vertex.upstream for task_id, vertex in self.vertices.items()})
+        return ((task_id, index) for task_id in order.static_order() for index in self._indexes[task_id])
+
+    def _lane(self, key: Key, parent: str) -> Key:
+        """The instance of ``parent`` that ``key`` follows, or index -1 for all of them."""
+        group = self.vertices[key[0]].mapped_group
+        paired = group and group == self.vertices[parent].mapped_group and (parent, key[1]) in self.states
+        return (parent, key[1] if paired else -1)
+
+    def _lanes(self, key: Key) -> list[Key]:
+        return [self._lane(key, parent) for parent in sorted(self.vertices[key[0]].upstream)]
+
+    def root_causes(self) -> dict[Key, Key]:
+        """For each pending instance that cannot start before a blocked one goes on: that one."""
+        roots: dict[Key, Key] = {}
+        stuck: dict[Key, Key] = {}  # lane -> the root cause of one of its instances
+        moving: set[Key] = set()  # lanes with an instance that is neither ended nor stuck
+        for key in self._in_order():
+            state, rule = self.states[key], self.vertices[key[0]].trigger_rule
+            root = key if state is NodeState.BLOCKED else None
+            if state is NodeState.PENDING and rule != "always":
+                lanes = self._lanes(key)
+                if not (rule in _NEEDS_ONE_PARENT and moving.intersection(lanes)):
+                    root = next((stuck[lane] for lane in lanes if lane in stuck), None)
+                if root:
+                    roots[key] = root
+            for lane in (key, (key[0], -1)):
+                if root:
+                    stuck.setdefault(lane, root)
+                elif not state.is_final:
+                    moving.add(lane)
+        return roots
+
+    def with_descendants(self, keys: Iterable[Key]) -> set[Key]:
+        found = set(keys)
+        lanes: set[Key] = set()
+        for key in self._in_order():
+            if key in found or any(lane in lanes for lane in self._lanes(key)):
+                found.add(key)
+                lanes.update((key, (key[0], -1)))
+        return found

@@ -1,0 +1,88 @@
+"""The author's settings as plain data: what a worker declares, and the ledger decides by."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+ParkMode = Literal["auto", "defer", "reschedule"]
+
+
+class Level(Struct, frozen=True):
+    owner: str
+    sla: timedelta
+    notifiers: int = 0
+
+
+class Chain(Struct, frozen=True):
+    """An escalation, first level first."""
+
+    key: str
+    levels: tuple[Level, ...]
+    notify_after: timedelta = timedelta(0)
+
+    @property
+    def heard(self) -> bool:
+        return any(level.notifiers for level in self.levels)
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """The settings of a dependency."""
+
+    threshold: int = 3
+    recheck: timedelta | None = None
+    interval: timedelta | None = None
+    concurrency: int | None = None
+
+
+def strictest(declared: Iterable[Limits]) -> Limits:
+    """The settings that call the dependency least."""
+    every = list(declared) or [Limits()]
+    return Limits(
+        threshold=min(each.threshold for each in every),
+        recheck=max((each.recheck for each in every if each.recheck), default=None),
+        interval=max((each.interval for each in every if each.interval), default=None),
+        concurrency=min((each.concurrency for each in every if each.concurrency), default=None),
+    )
+
+
+class Need(Struct, frozen=True, omit_defaults=True):
+    """One node's use of a dependency."""
+
+    name: str
+    limits: Limits = Limits()
+    #: Taken from the operator's connection id, and so shared only within its Dag.
+    inferred: bool = False
+    has_probe: bool = False
+    escalation: Chain | None = None
+
+
+class PlanRules(Struct, frozen=True, omit_defaults=True):
+    retry_budget: int | None = None
+    timeout: timedelta | None = None
+    fail_fast: bool = False
+    on_exhausted: Literal["fail", "block"] = "fail"
+    escalation: Chain | None = None
+
+
+class NodeRules(Struct, frozen=True, omit_defaults=True):
+    attempts: int = 1
+    #: Empty where Airflow's own ``retry_delay`` holds.
+    delays: tuple[timedelta, ...] = ()
+    jitter: float = 0.0
+    crashes: int = 3
+    on_fatal: Literal["fail", "block"] = "fail"
+    #: The author has not said that the body may run again, so every run of it costs an attempt.
+    adopted: bool = False
+    #: A teardown, which no limit of the plan may stop.
+    exempt: bool = False
+    has_ready: bool = False
+    total_timeout: timedelta | None = None
+    max_blocked: timedelta | None = None
+    park: ParkMode = "auto"
+    owner: str = "airflow"
+    escalation: Chain | None = None
+    needs: tuple[Need, ...] = ()

@@ -1,0 +1,18 @@
+"""The administrator's settings."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from msgspec import Struct
+
+
+class Settings(Struct, frozen=True):
+    """The ``[blocked]`` section of Airflow's configuration."""
+
+    min_park: timedelta
+    stall_after: timedelta
+    skip_time: bool
+    test_max_blocked: timedelta
+    test_max_rechecks: int
+    listener: bool

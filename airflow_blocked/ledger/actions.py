@@ -1,0 +1,163 @@
+"""What people on call can do. Each action returns a sentence that says what it did."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from sqlalchemy import select
+
+from airflow_blocked.core import values
+from airflow_blocked.core.protocol import Refusal
+from airflow_blocked.core.text import moment, plural
+from airflow_blocked.ledger import blocks, lookup, nodes, plans, reconcile, signals, waking
+from airflow_blocked.ledger.tables import Block, Cause, Node, Plan
+from airflow_blocked.ledger.transaction import Transaction
+
+MAX_PAYLOAD_BYTES = 64 * 1024
+
+
+def _audit(tx: Transaction, action: str, text: str, actor: str, about: Plan | Block | Cause) -> str:
+    if isinstance(about, Block):
+        tx.record(action, text, node=about.node, cause=about.cause, actor=actor)
+        tx.airflow.audit(action, text, actor, *about.node.address)
+    elif isinstance(about, Plan):
+        tx.record(action, text, plan=about, actor=actor)
+        tx.airflow.audit(action, text, actor, about.dag_id, about.run_id)
+    else:
+        tx.record(action, text, cause=about, actor=actor)
+        tx.airflow.audit(action, text, actor)
+    return text
+
+
+def _lock_open(tx: Transaction, block: Block) -> Block:
+    reconcile.node_with_task(tx, reconcile.lock(tx, block.node))
+    tx.lock_cause(block.cause)
+    if ended_at := tx.lock(block).ended_at:
+        outcome = (block.outcome or "").replace("_", " ")
+        raise Refusal(f"Block {block.public_id} ended at {moment(ended_at)} ({outcome}).")
+    if not block.waiting:
+        raise Refusal(f"Block {block.public_id} is not waiting: its task is trying again now.")
+    return block
+
+
+def _set_going(tx: Transaction, waiting: list[Block], actor: str | None) -> None:
+    blocks.release(waiting, tx.now)
+    for block in waiting:
+        block.resumed_by = actor
+        waking.wake(tx, block)
+
+
+def _check_resumable(cause: Cause) -> None:
+    if cause.kind == "suspension":
+        raise Refusal("The whole plan is suspended. Resume it by its Dag id and run id.")
+    if cause.kind == "platform":
+        raise Refusal(f"{cause.message} The tasks go on by themselves once that is mended.")
+
+
+def resume_block(tx: Transaction, block: Block, actor: str) -> str:
+    _check_resumable(_lock_open(tx, block).cause)
+    _set_going(tx, [block], actor)
+    return _audit(tx, "resume", f"Resumed {block.node.label}.", actor, block)
+
+
+def resume_cause(tx: Transaction, cause: Cause, actor: str) -> str:
+    if closed_at := tx.lock_cause(cause).closed_at:
+        raise Refusal(f"Cause {cause.public_id} ended at {moment(closed_at)}.")
+    _check_resumable(cause)
+    waiting = tx.all(blocks.open_on(cause, Block.waiting).order_by(Block.id))
+    _set_going(tx, waiting, actor)
+    return _audit(tx, "resume", f"Resumed {plural(len(waiting), 'task')}.", actor, cause)
+
+
+def fail_block(tx: Transaction, block: Block, actor: str, why: str | None = None) -> str:
+    node = _lock_open(tx, block).node
+    block.next_check_at = None
+    waking.wake(tx, block)
+    said = f" ({why})" if why else ""
+    nodes.fail(tx, node, "failed_by_person", f"{actor} failed it{said}. It was blocked: {block.message}")
+    return _audit(tx, "fail", f"Failed {node.label}{said}.", actor, block)
+
+
+def _live_plan(tx: Transaction, dag_id: str, run_id: str) -> Plan:
+    run = plans.find_run(tx, dag_id, run_id)
+    if run.has_ended:
+        raise Refusal(f"Run {run_id!r} of {dag_id!r} has ended ({run.state}).")
+    return plans.lock(tx, run)
+
+
+def suspend(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
+    plan = _live_plan(tx, dag_id, run_id)
+    if not tx.airflow.dag(dag_id, run_id).guarded:
+        raise Refusal(f"Dag {dag_id!r} has no guarded task, so nothing would wait. Pause it instead.")
+    if plan.suspended_by:
+        raise Refusal(f"{plan.suspended_by} has already suspended this plan.")
+    plan.suspended_by = actor
+    return _audit(tx, "suspend", "Suspended: the plan starts nothing more until it is resumed.", actor, plan)
+
+
+def resume_plan(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
+    """Lift a suspension; else clear the failed nodes and their descendants."""
+    run = plans.find_run(tx, dag_id, run_id)
+    known = plans.find(tx, run)
+    if known and known.suspended_by and not run.has_ended:
+        plan = plans.lock(tx, run)
+        plan.suspended_by = None
+        if cause := blocks.open_cause(tx, plan, "suspension"):
+            _set_going(tx, tx.all(blocks.open_on(cause).order_by(Block.id)), None)
+        return _audit(tx, "resume", "The plan is no longer suspended.", actor, plan)
+
+    graph = lookup.graph(tx, dag_id, run_id)
+    failed = [task.key for task in tx.airflow.tasks(dag_id, run_id) if task.has_failed]
+    if not failed:
+        raise Refusal(
+            "This plan is not suspended, and no task of it has failed. To resume a block, give its id."
+        )
+    # Before the plan's lock, as this waits for Airflow's rows.
+    cleared = tx.airflow.clear(dag_id, run_id, graph.with_descendants(failed))
+    plan = plans.lock(tx, plans.find_run(tx, dag_id, run_id))
+    plan.suspended_by = None
+    return _audit(
+        tx, "resume", f"Cleared {plural(cleared, 'task')}: the failed, and those after them.", actor, plan
+    )
+
+
+def cancel(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
+    plan = _live_plan(tx, dag_id, run_id)
+    plan.stop, plan.stop_note = "cancelled", f"{actor} cancelled the plan"
+    plans.stop_tasks(tx, plan)
+    reconcile.run_with_tasks(tx, dag_id, run_id)
+    return _audit(tx, "cancel", "Cancelled. Teardowns still run.", actor, plan)
+
+
+def signal(tx: Transaction, dag_id: str, run_id: str, name: str, payload: Any, actor: str) -> str:
+    values.name("name", name)
+    if len(json.dumps(payload, allow_nan=False)) > MAX_PAYLOAD_BYTES:
+        raise ValueError(f"The payload is over the limit of {MAX_PAYLOAD_BYTES:,} bytes.")
+    plan = _live_plan(tx, dag_id, run_id)
+    if signals.find(tx, plan, name):
+        raise Refusal(f"The signal {name!r} has already been sent to this run.")
+    signals.send(tx, plan, name, payload)
+    cause = blocks.open_cause(tx, plan, "signal", name)
+    waiting = tx.all(blocks.waiters(cause)) if cause else []
+    for block in waiting:
+        waking.wake(tx, block)
+    heard = f"to {plural(len(waiting), 'waiting task')}" if waiting else "and kept for whoever waits for it"
+    return _audit(tx, "signal", f"The signal {name!r} was sent {heard}.", actor, plan)
+
+
+def add_retries(tx: Transaction, dag_id: str, run_id: str, retries: int, actor: str) -> str:
+    values.count("retries", retries, least=1)
+    plan = plans.lock(tx, plans.find_run(tx, dag_id, run_id))
+    if plan.rules.retry_budget is None:
+        raise Refusal("This plan has no retry budget to raise.")
+    plan.extra_retries += retries
+    total = plan.rules.retry_budget + plan.extra_retries
+    indebted = select(Node).where(Node.plan_id == plan.id, Node.debt == "retry_budget", ~Node.doomed)
+    for node in tx.all(indebted.order_by(Node.id).limit(max(total - plan.retries, 0))):
+        if block := blocks.current(tx, reconcile.lock(tx, node)):
+            block.next_check_at = tx.now
+            waking.wake(tx, block)
+    return _audit(
+        tx, "budget", f"The retry budget is now {total}, of which {plan.retries} are spent.", actor, plan
+    )

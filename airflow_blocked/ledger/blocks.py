@@ -1,0 +1,192 @@
+"""Opening and ending blocks, and the causes that they share."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Select, select
+
+from airflow_blocked.core import pacing
+from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.rules import Chain
+from airflow_blocked.core.states import NodeState, Reason
+from airflow_blocked.core.text import span, storable
+from airflow_blocked.ledger import escalations, plans
+from airflow_blocked.ledger.tables import Block, Cause, CauseKind, Dependency, Node, Plan
+from airflow_blocked.ledger.transaction import Transaction
+
+_WITHIN_A_PLAN = ("own", "signal", "budget", "suspension")
+
+
+class Obstruction(Struct, kw_only=True):
+    """What stands in a node's way."""
+
+    kind: CauseKind = "own"
+    #: With ``kind``, what makes two causes the same one.
+    identity: object = None
+    subject: str = ""
+    reason: Reason
+    message: str
+    condition: str
+    next_check_at: datetime | None = None
+    manual: bool = False
+    by_design: bool = False
+    dependency: Dependency | None = None
+    #: The block's own escalation.
+    chain: Chain | None = None
+
+
+def cause_key(plan: Plan, kind: CauseKind, identity: object) -> str:
+    return fingerprint([plan.key if kind in _WITHIN_A_PLAN else plans.scope_of(plan), kind, identity])
+
+
+def open_cause(tx: Transaction, plan: Plan, kind: CauseKind, identity: object = None) -> Cause | None:
+    return tx.locked(select(Cause).where(Cause.open_key == cause_key(plan, kind, identity)))
+
+
+def open_on(cause: Cause, *conditions: Any) -> Select[Block]:
+    query = select(Block).where(Block.cause_id == cause.id, Block.ended_at.is_(None), *conditions)
+    return query.execution_options(populate_existing=True)
+
+
+def waiters(cause: Cause, *conditions: Any) -> Select[Block]:
+    """The blocks that go on when the cause clears, oldest first."""
+    return open_on(cause, Block.waiting, ~Block.manual, *conditions).order_by(Block.id)
+
+
+def peek(tx: Transaction, node: Node) -> Block | None:
+    return tx.session.scalar(select(Block).where(Block.node_id == node.id, Block.ended_at.is_(None)))
+
+
+def current(tx: Transaction, node: Node) -> Block | None:
+    """The node's open block, with its cause locked."""
+    if block := peek(tx, node):
+        tx.lock_cause(block.cause)
+        tx.lock(block)
+    return block if block and not block.ended_at else None
+
+
+def chain_for(node: Node, own: Chain | None = None, dependency: Dependency | None = None) -> Chain | None:
+    """The nearest escalation: the block's, the node's, the dependency's, the plan's."""
+    needs = [need for need in node.rules.needs if not dependency or need.name == dependency.name]
+    of_dependency = next((need.escalation for need in needs if need.escalation), None)
+    return own or node.rules.escalation or of_dependency or node.plan.rules.escalation
+
+
+def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = None) -> Block:
+    """Block the node. If it already has a block on this cause, that one goes on."""
+    plan = node.plan
+    key = key or cause_key(plan, what.kind, [node.id, what.reason] if what.kind == "own" else what.identity)
+    block = current(tx, node)
+    if block and block.cause.key != key:
+        end(tx, block, "passed")
+        block = None
+
+    message = storable(what.message)
+    cause = tx.lock_or_add(
+        select(Cause).where(Cause.open_key == key),
+        lambda: Cause(
+            key=key,
+            open_key=key,
+            kind=what.kind,
+            subject=what.subject or f"{plan.dag_id}.{node.label}",
+            plan_id=plan.id if plan.is_test or what.kind in _WITHIN_A_PLAN else None,
+            dependency_id=what.dependency and what.dependency.id,
+            is_test=plan.is_test,
+            reason=what.reason,
+            message=message,
+            opened_at=tx.now,
+            owner=node.rules.owner,
+        ),
+    )
+    cause.reason, cause.message = what.reason, message
+    needs_person = what.manual or what.reason.needs_person
+    chain = chain_for(node, what.chain, what.dependency)
+    if not what.by_design:
+        escalations.join(tx, cause, chain, needs_person=needs_person)
+
+    is_new = block is None
+    if block is None or (what.manual and not block.manual) or what.by_design:
+        expires_at = _expiry(tx, node, cause, what, chain)
+        block = block or Block(node=node, cause=cause, since=tx.now, adopted=node.rules.adopted)
+        block.expires_at = expires_at
+    block.reason, block.message, block.condition = what.reason, message, what.condition
+    block.manual, block.by_design, block.next_check_at = what.manual, what.by_design, what.next_check_at
+    block.waiting, block.fired, block.resumed_by = True, False, None
+    tx.add(block)
+    if is_new:
+        tx.record("blocked", f"{what.reason}: {message}", node=node, cause=cause)
+    node.state = NodeState.DEFERRED if what.by_design else NodeState.BLOCKED
+    node.reason, node.in_body = None if what.by_design else what.reason, False
+    return block
+
+
+def is_unheard(node: Node, cause: Cause) -> bool:
+    """An adopted task whose block no notifier would hear of. It must not sit on Airflow's own alert."""
+    return node.rules.adopted and cause.kind != "suspension" and not (cause.chain and cause.chain.heard)
+
+
+def _expiry(tx: Transaction, node: Node, cause: Cause, what: Obstruction, chain: Chain | None) -> datetime:
+    needs_person = what.manual or what.reason.needs_person
+    limit = pacing.default_max_blocked(needs_person)
+    if what.by_design or what.kind == "suspension":
+        return (what.next_check_at or tx.now) + limit
+    if is_unheard(node, cause):
+        limit = chain.levels[0].sla if chain else pacing.default_sla(needs_person)
+    elif node.rules.max_blocked:
+        limit = node.rules.max_blocked
+    elif named := what.next_check_at or (what.dependency and what.dependency.health.cool_until):
+        # A default never cuts short a first wait that the server or the author named.
+        limit = max(limit, named - tx.now + pacing.default_sla(needs_person))
+    return tx.now + limit - time_blocked(tx, node, Cause.key == cause.key)
+
+
+def time_blocked(tx: Transaction, node: Node, *conditions: Any) -> timedelta:
+    """Of the node's ended blocks since it last got further. Moving between causes resets no clock."""
+    spans = tx.session.execute(
+        select(Block.since, Block.ended_at)
+        .join(Cause)
+        .where(Block.node_id == node.id, Block.since >= node.progress_at, *conditions)
+    )
+    return sum((end - start for start, end in spans if end), timedelta(0))
+
+
+def end(tx: Transaction, block: Block, outcome: str) -> None:
+    """End a block whose cause is locked. The last one closes the cause."""
+    cause = block.cause
+    block.ended_at, block.outcome, block.waiting, block.parked_at = tx.now, outcome, False, None
+    if cause.leader_id == block.id:
+        cause.leader_id = None
+    text = f"The block ended after {span(tx.now - block.since)}: {outcome.replace('_', ' ')}."
+    tx.record("unblocked", text, node=block.node, cause=cause)
+    if block.canary and outcome == "passed" and cause.kind in ("credential", "trigger"):
+        clear(tx, cause)
+    if tx.session.scalar(open_on(cause).limit(1)) is None:
+        close(tx, cause)
+
+
+def close(tx: Transaction, cause: Cause) -> None:
+    cause.closed_at, cause.open_key = tx.now, None
+
+
+def clear(tx: Transaction, cause: Cause, *conditions: Any, fired: bool = False) -> None:
+    """The cause is gone: release its waiters."""
+    cause.cleared, cause.leader_id, cause.next_check_at = True, None, None
+    released = tx.all(waiters(cause, *conditions))
+    release(released, tx.now)
+    for block in released:
+        block.fired = fired
+    if released:
+        tx.record("cleared", f"Cleared. Releasing {len(released)} in growing waves.", cause=cause)
+
+
+def release(blocks: list[Block], at: datetime, *, ahead: int = 0) -> None:
+    for position, block in enumerate(blocks, ahead):
+        block.next_check_at = at + pacing.wave_delay(position)
+
+
+def poke(tx: Transaction, block: Block) -> None:
+    """Have the task ask the ledger again, though its block is not over."""
+    block.wake_by = tx.now

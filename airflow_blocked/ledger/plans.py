@@ -1,0 +1,70 @@
+"""The ledger's row for a Dag run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+
+from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.protocol import NotFound
+from airflow_blocked.core.rules import PlanRules
+from airflow_blocked.ledger.tables import Node, Plan
+from airflow_blocked.ledger.transaction import Transaction
+
+if TYPE_CHECKING:
+    from airflow_blocked.provider.metadata import RunView
+
+
+def key_of(run: RunView) -> str:
+    return fingerprint([run.dag_id, run.run_id, run.created_at and run.created_at.timestamp()])
+
+
+def find_run(tx: Transaction, dag_id: str, run_id: str) -> RunView:
+    if run := tx.airflow.run(dag_id, run_id):
+        return run
+    raise NotFound(f"Dag {dag_id!r} has no run {run_id!r}. `airflow dags list-runs` shows its runs.")
+
+
+def find(tx: Transaction, run: RunView) -> Plan | None:
+    return tx.session.scalar(select(Plan).where(Plan.key == key_of(run)))
+
+
+def lock(tx: Transaction, run: RunView) -> Plan:
+    """The run's plan, made if it has none."""
+    key = key_of(run)
+    plan = tx.lock_or_add(
+        select(Plan).where(Plan.key == key),
+        lambda: Plan(
+            key=key,
+            dag_id=run.dag_id,
+            run_id=run.run_id,
+            team=tx.airflow.team(run.dag_id),
+            is_test=run.is_test,
+            rules=PlanRules(),
+            clear_number=run.clear_number,
+        ),
+    )
+    if run.clear_number > plan.clear_number:
+        plan.clear_number = run.clear_number
+        reopen(tx, plan)
+    return plan
+
+
+def reopen(tx: Transaction, plan: Plan) -> None:
+    """After a person's clear: a fresh clock, and nothing stopped."""
+    plan.started_at = tx.now
+    plan.ended_at = plan.stop = plan.stop_note = None
+    plan.denials = {}
+
+
+def stop_tasks(tx: Transaction, plan: Plan) -> None:
+    """Fail what a stopped plan has not finished. Fail-fast spares what is under way, and what has failed."""
+    spared = select(Node.task_id, Node.map_index).where(Node.plan_id == plan.id, Node.in_body | Node.doomed)
+    keys = {(task_id, index) for task_id, index in tx.session.execute(spared)}
+    tx.airflow.fail_unfinished(plan.dag_id, plan.run_id, spare=keys if plan.stop == "fail_fast" else None)
+
+
+def scope_of(plan: Plan) -> list[str | None]:
+    """Causes are shared within a team. A test run shares nothing."""
+    return [plan.team, plan.key if plan.is_test else None]

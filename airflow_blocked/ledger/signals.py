@@ -1,0 +1,74 @@
+"""Signals, and the waits for them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import select
+
+from airflow_blocked.core.fingerprint import digest
+from airflow_blocked.core.protocol import Answer, AwaitSignal, Failure
+from airflow_blocked.core.states import Reason
+from airflow_blocked.ledger import blocks, plans
+from airflow_blocked.ledger.blocks import Obstruction
+from airflow_blocked.ledger.tables import Node, Plan, Signal, Wait
+from airflow_blocked.ledger.transaction import Transaction
+
+
+def find(tx: Transaction, plan: Plan, name: str) -> Signal | None:
+    return tx.session.scalar(select(Signal).where(Signal.plan_id == plan.id, Signal.key == digest(name)))
+
+
+def _wait(tx: Transaction, node: Node, name: str) -> Wait | None:
+    return tx.session.scalar(select(Wait).where(Wait.node_id == node.id, Wait.key == digest(name)))
+
+
+def answer(tx: Transaction, node: Node, command: AwaitSignal) -> Answer:
+    wait = _wait(tx, node, command.name) or tx.add(
+        Wait(
+            node_id=node.id,
+            key=digest(command.name),
+            expires_at=tx.now + command.timeout if command.timeout else None,
+        )
+    )
+    signal = find(tx, node.plan, command.name)
+    if not signal and wait.expires_at and wait.expires_at <= tx.now:
+        wait.timed_out = True
+    if not signal and not wait.timed_out:
+        return Answer(status="waiting")
+    block = blocks.current(tx, node)
+    if block and block.cause.key == blocks.cause_key(node.plan, "signal", command.name):
+        blocks.end(tx, block, "timed_out" if wait.timed_out else "passed")
+        node.progress_at = tx.now
+    if wait.timed_out or not signal:
+        return Answer(status="timed_out")
+    return Answer(status="given", payload=signal.payload)
+
+
+def obstruction(tx: Transaction, node: Node, name: str, failure: Failure) -> Obstruction:
+    wait = _wait(tx, node, name)
+    return Obstruction(
+        kind="signal",
+        identity=name,
+        subject=f"signal {name!r}",
+        reason=failure.verdict.reason or Reason.MISSING_INPUT,
+        message=failure.message,
+        condition=f"the signal {name!r} is sent to this run",
+        # It may have come since the task asked.
+        next_check_at=tx.now if find(tx, node.plan, name) else wait.expires_at if wait else None,
+    )
+
+
+def send(tx: Transaction, plan: Plan, name: str, payload: Any) -> None:
+    tx.add(Signal(plan_id=plan.id, key=digest(name), payload=payload))
+    if cause := blocks.open_cause(tx, plan, "signal", name):
+        blocks.clear(tx, cause)
+
+
+def fire_triggers(tx: Transaction) -> None:
+    """Deliver signals to tasks that have deferred on a ``SignalTrigger`` by themselves."""
+    for trigger_id, dag_id, run_id, name in tx.airflow.signal_triggers():
+        run = tx.airflow.run(dag_id, run_id)
+        plan = plans.find(tx, run) if run else None
+        if plan and (signal := find(tx, plan, name)):
+            tx.airflow.fire_trigger(trigger_id, {"name": name, "payload": signal.payload})

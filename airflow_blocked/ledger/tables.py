@@ -1,0 +1,320 @@
+"""
+The ledger's tables.
+
+A plan's row guards its nodes, and a cause's row guards its blocks. Locks are taken in the order plan,
+dependencies, causes. While it holds one, the ledger never waits for a row of Airflow's.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Literal
+
+from airflow.models.base import StringID
+from sqlalchemy import Enum, Float, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from airflow_blocked.core.breaker import Health
+from airflow_blocked.core.budgets import Budget
+from airflow_blocked.core.rules import Chain, Limits, NodeRules, PlanRules, strictest
+from airflow_blocked.core.states import NodeState, Reason
+from airflow_blocked.core.text import task_label
+from airflow_blocked.core.verdict import Credential
+from airflow_blocked.ledger.columns import Id, Json, LongText, Utc
+
+CauseKind = Literal[
+    "own", "dependency", "capacity", "credential", "trigger", "signal", "budget", "suspension", "platform"
+]
+Hash = String(32)
+Word = String(40)
+
+
+def _by_value(kind: type[NodeState | Reason]) -> Enum:
+    return Enum(kind, native_enum=False, length=40, values_callable=lambda each: [m.value for m in each])
+
+
+class Row(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "idx_%(table_name)s_%(column_0_N_name)s",
+            "uq": "%(table_name)s_%(column_0_N_name)s_uq",
+            "fk": "%(table_name)s_%(column_0_name)s_fkey",
+            "pk": "%(table_name)s_pkey",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        datetime: Utc,
+        str: Text,
+        float: Float(53),
+        NodeState: _by_value(NodeState),
+        Reason: _by_value(Reason),
+    }
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True, sort_order=-1)
+
+
+def _part_of(table: str, *, index: bool = True) -> Any:
+    return mapped_column(Id, ForeignKey(f"blocked_{table}.id", ondelete="CASCADE"), index=index)
+
+
+class Plan(Row):
+    """One Dag run."""
+
+    __tablename__ = "blocked_plan"
+    __table_args__ = (Index(None, "dag_id", "run_id"),)
+
+    #: Tells this run from a deleted one that had the same ids.
+    key: Mapped[str] = mapped_column(Hash, unique=True)
+    dag_id: Mapped[str] = mapped_column(StringID())
+    run_id: Mapped[str] = mapped_column(StringID())
+    team: Mapped[str | None] = mapped_column(StringID())
+    is_test: Mapped[bool]
+    skipped_seconds: Mapped[float] = mapped_column(default=0.0)
+    rules: Mapped[PlanRules] = mapped_column(Json(PlanRules))
+    clear_number: Mapped[int]
+    #: When its first node entered, or its run started. A clear sets it anew.
+    started_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None] = mapped_column(index=True)
+    retries: Mapped[int] = mapped_column(default=0)
+    extra_retries: Mapped[int] = mapped_column(default=0)
+    suspended_by: Mapped[str | None]
+    stop: Mapped[Literal["cancelled", "fail_fast"] | None] = mapped_column(Word)
+    stop_note: Mapped[str | None]
+    #: For each task id and dependency: the cause of its latest refused logins, and how many in a row.
+    denials: Mapped[dict[str, tuple[int, int]]] = mapped_column(
+        Json(dict[str, tuple[int, int]]), default=dict
+    )
+
+    @property
+    def deadline(self) -> datetime | None:
+        return self.started_at + self.rules.timeout if self.started_at and self.rules.timeout else None
+
+    @property
+    def skipped(self) -> timedelta:
+        return timedelta(seconds=self.skipped_seconds)
+
+
+class Node(Row):
+    """One task instance, across its tries."""
+
+    __tablename__ = "blocked_node"
+    __table_args__ = (UniqueConstraint("plan_id", "task_id", "map_index"),)
+
+    plan_id: Mapped[int] = _part_of("plan", index=False)
+    task_id: Mapped[str] = mapped_column(StringID())
+    map_index: Mapped[int]
+    rules: Mapped[NodeRules] = mapped_column(Json(NodeRules))
+    input_hash: Mapped[str | None] = mapped_column(Hash)
+
+    state: Mapped[NodeState]
+    #: Airflow has recorded its end, so the watchdog need not look at it.
+    settled: Mapped[bool] = mapped_column(default=False, index=True)
+    #: How it failed or was cancelled, as a code and in words.
+    ending: Mapped[str | None] = mapped_column(Word)
+    note: Mapped[str | None]
+    reason: Mapped[Reason | None]
+    #: The ledger has decided that it fails, and holds to that until a clear.
+    doomed: Mapped[bool] = mapped_column(default=False)
+
+    retries: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    #: The budget that could not pay for the retry that it waits for.
+    debt: Mapped[Budget | None] = mapped_column(Word)
+    skipped_rechecks: Mapped[int] = mapped_column(default=0)
+
+    started_at: Mapped[datetime]
+    #: When the body last began, and when it last got further than before.
+    went_at: Mapped[datetime | None]
+    progress_at: Mapped[datetime]
+    first_outage_at: Mapped[datetime | None]
+    retry_at: Mapped[datetime | None]
+    deadline: Mapped[datetime | None]
+    was_ready: Mapped[bool] = mapped_column(default=False)
+    in_body: Mapped[bool] = mapped_column(default=False)
+    #: Its last wait was ours, not the operator's own.
+    parked: Mapped[bool] = mapped_column(default=False)
+    has_continuation: Mapped[bool] = mapped_column(default=False)
+
+    #: Airflow's numbers. A ``max_tries`` that we did not set means a clear.
+    attempt_id: Mapped[str] = mapped_column(String(36))
+    try_number: Mapped[int]
+    max_tries: Mapped[int]
+    #: The last try whose end has been paid for.
+    accounted_try: Mapped[int]
+
+    launch: Mapped[str] = mapped_column(Hash, index=True)
+    past_launches: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]), default=tuple)
+    sequence: Mapped[int] = mapped_column(default=0)
+    reply: Mapped[str | None] = mapped_column(LongText)
+
+    plan: Mapped[Plan] = relationship()
+
+    @property
+    def label(self) -> str:
+        return task_label(self.task_id, self.map_index)
+
+    @property
+    def address(self) -> tuple[str, str, str, int]:
+        return self.plan.dag_id, self.plan.run_id, self.task_id, self.map_index
+
+
+class Dependency(Row):
+    __tablename__ = "blocked_dependency"
+
+    key: Mapped[str] = mapped_column(Hash, unique=True)
+    name: Mapped[str]
+    team: Mapped[str | None] = mapped_column(StringID())
+    #: Set if it belongs to one Dag, or to one test run.
+    dag_id: Mapped[str | None] = mapped_column(StringID())
+    plan_id: Mapped[int | None] = _part_of("plan")
+    #: Each Dag's settings, and when it last gave them.
+    declared: Mapped[dict[str, tuple[Limits, datetime]]] = mapped_column(
+        Json(dict[str, tuple[Limits, datetime]]), default=dict
+    )
+    health: Mapped[Health] = mapped_column(Json(Health))
+
+    @property
+    def limits(self) -> Limits:
+        return strictest(limits for limits, _ in self.declared.values())
+
+
+class Place(Row):
+    """A node's share of a dependency's ``concurrency``. It counts while the node is in its body."""
+
+    __tablename__ = "blocked_place"
+    __table_args__ = (UniqueConstraint("dependency_id", "node_id"),)
+
+    dependency_id: Mapped[int] = _part_of("dependency", index=False)
+    node_id: Mapped[int] = _part_of("node")
+
+
+class Cause(Row):
+    """What one or more nodes wait for, from the first of their blocks to the end of the last."""
+
+    __tablename__ = "blocked_cause"
+
+    key: Mapped[str] = mapped_column(Hash)
+    #: ``key`` while it is open, so that there is only one.
+    open_key: Mapped[str | None] = mapped_column(Hash, unique=True)
+    kind: Mapped[CauseKind] = mapped_column(Word)
+    subject: Mapped[str]
+    #: Set if it belongs to one plan.
+    plan_id: Mapped[int | None] = _part_of("plan")
+    dependency_id: Mapped[int | None] = _part_of("dependency")
+    is_test: Mapped[bool] = mapped_column(default=False)
+    reason: Mapped[Reason]
+    message: Mapped[str]
+    needs_person: Mapped[bool] = mapped_column(default=False)
+    opened_at: Mapped[datetime]
+    closed_at: Mapped[datetime | None] = mapped_column(index=True)
+
+    leader_id: Mapped[int | None] = mapped_column(Id)
+    next_check_at: Mapped[datetime | None]
+    #: Its waiters have been released, and none has come back with the same error.
+    cleared: Mapped[bool] = mapped_column(default=False)
+    probe_note: Mapped[str | None]
+    probe_passed: Mapped[bool] = mapped_column(default=False)
+    probe_broken: Mapped[bool] = mapped_column(default=False)
+    credentials: Mapped[tuple[Credential, ...]] = mapped_column(Json(tuple[Credential, ...]), default=tuple)
+    credential_hash: Mapped[str | None] = mapped_column(Hash)
+
+    chain: Mapped[Chain | None] = mapped_column(Json(Chain))
+    owner: Mapped[str]
+    sla_at: Mapped[datetime | None]
+
+    dependency: Mapped[Dependency | None] = relationship()
+
+    @property
+    def public_id(self) -> str:
+        return f"c{self.id}"
+
+
+class Block(Row):
+    """One node's wait for one cause. It stays open while the node tries again, so its clock runs on."""
+
+    __tablename__ = "blocked_block"
+    __table_args__ = (Index(None, "cause_id", "ended_at"), Index(None, "ended_at"))
+
+    node_id: Mapped[int] = _part_of("node")
+    cause_id: Mapped[int] = _part_of("cause", index=False)
+    reason: Mapped[Reason]
+    message: Mapped[str]
+    condition: Mapped[str]
+    since: Mapped[datetime]
+    ended_at: Mapped[datetime | None]
+    outcome: Mapped[str | None] = mapped_column(Word)
+
+    #: False while the node tries again.
+    waiting: Mapped[bool] = mapped_column(default=True)
+    #: Only a person can end it.
+    manual: Mapped[bool] = mapped_column(default=False)
+    by_design: Mapped[bool] = mapped_column(default=False)
+    adopted: Mapped[bool] = mapped_column(default=False)
+    #: ``None`` while it waits to be released.
+    next_check_at: Mapped[datetime | None]
+    expires_at: Mapped[datetime]
+    checks: Mapped[int] = mapped_column(default=0)
+    #: When it last tried, or had its turn to.
+    checked_at: Mapped[datetime | None]
+    resumed_by: Mapped[str | None]
+    fired: Mapped[bool] = mapped_column(default=False)
+
+    canary: Mapped[bool] = mapped_column(default=False)
+    can_watch: Mapped[bool] = mapped_column(default=False)
+    watching: Mapped[bool] = mapped_column(default=False)
+
+    #: Set while it is parked in Airflow: since when, its own timer, and the latest that it may wake.
+    parked_at: Mapped[datetime | None] = mapped_column(index=True)
+    timer_at: Mapped[datetime | None]
+    wake_by: Mapped[datetime | None]
+
+    node: Mapped[Node] = relationship()
+    cause: Mapped[Cause] = relationship()
+
+    @property
+    def public_id(self) -> str:
+        return f"b{self.id}"
+
+
+class Signal(Row):
+    __tablename__ = "blocked_signal"
+    __table_args__ = (UniqueConstraint("plan_id", "key"),)
+
+    plan_id: Mapped[int] = _part_of("plan", index=False)
+    key: Mapped[str] = mapped_column(Hash)
+    payload: Mapped[Any | None] = mapped_column(Json(Any))
+
+
+class Wait(Row):
+    """The clock of one ``wait_for``. Once it has run out, a replay finds that it has."""
+
+    __tablename__ = "blocked_wait"
+    __table_args__ = (UniqueConstraint("node_id", "key"),)
+
+    node_id: Mapped[int] = _part_of("node", index=False)
+    key: Mapped[str] = mapped_column(Hash)
+    expires_at: Mapped[datetime | None]
+    timed_out: Mapped[bool] = mapped_column(default=False)
+
+
+class Event(Row):
+    """One line of history."""
+
+    __tablename__ = "blocked_event"
+
+    plan_id: Mapped[int | None] = _part_of("plan")
+    node_id: Mapped[int | None] = mapped_column(Id, index=True)
+    cause_id: Mapped[int | None] = mapped_column(Id, index=True)
+    at: Mapped[datetime]
+    kind: Mapped[str] = mapped_column(Word)
+    text: Mapped[str]
+    actor: Mapped[str | None]
+
+
+class Lease(Row):
+    """Which API server runs the watchdog. There is one row."""
+
+    __tablename__ = "blocked_lease"
+
+    holder: Mapped[str] = mapped_column(Hash)
+    expires_at: Mapped[datetime]

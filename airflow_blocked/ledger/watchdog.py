@@ -1,0 +1,182 @@
+"""The one loop that keeps the ledger and Airflow in step. It runs in whichever API server has the lease."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
+from functools import partial
+from typing import TypeVar
+from uuid import uuid4
+
+from sqlalchemy import delete, select, update
+
+from airflow_blocked.core import pacing
+from airflow_blocked.core.protocol import Refusal
+from airflow_blocked.core.states import NodeState
+from airflow_blocked.ledger import blocks, dependencies, plans, reconcile, signals, stalls, steering, waking
+from airflow_blocked.ledger.tables import Block, Cause, Event, Lease, Node, Plan
+from airflow_blocked.ledger.transaction import Transaction, wall_clock
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Begin = Callable[[], AbstractContextManager[Transaction]]
+
+TICK = timedelta(milliseconds=500)
+LEASE = timedelta(seconds=8)
+#: How long the record of a run outlives the run's deletion.
+KEPT_AFTER_DELETION = timedelta(days=1)
+
+
+class Watchdog:
+    def __init__(self, begin: Begin, clock: Callable[[], datetime] = wall_clock) -> None:
+        self._clock = clock
+        self._begin = begin
+        self._name = uuid4().hex
+        self._stopping = threading.Event()
+        self._last_refusal: tuple[object, ...] = ()
+        self._due: dict[Callable[[], object], datetime] = {}
+        self._leading = False
+
+    def run(self) -> None:
+        while not self._stopping.wait(TICK.total_seconds()):
+            self.tick()
+        self._do(lambda tx: tx.session.execute(delete(Lease).where(Lease.holder == self._name)))
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def tick(self) -> None:
+        now = self._clock()
+        for seconds, chore in (
+            (2, self._renew_lease),
+            (2, self.put_back_stuck_tasks),
+            (1, self.reconcile),
+            (1, self.tend_causes),
+            (0, self.wake),
+            (2, self.tend_plans),
+            (5, self.report_stalls),
+            (3600, self.prune),
+        ):
+            if self._due.get(chore, now) <= now and (self._leading or chore == self._renew_lease):
+                self._due[chore] = now + timedelta(seconds=seconds)
+                chore()
+
+    def _do(self, work: Callable[[Transaction], T]) -> T | None:
+        """In a transaction of its own, so that locks are short and one bad row stops nothing else."""
+        try:
+            with self._begin() as tx:
+                return work(tx)
+        except Refusal as refusal:
+            if refusal.args != self._last_refusal:
+                log.error("The watchdog cannot work. %s", refusal)
+            self._last_refusal = refusal.args
+        except Exception:
+            log.exception("The watchdog could not finish a piece of work, and will try again.")
+        return None
+
+    def _each(self, find: Callable[[Transaction], list[T]], work: Callable[[T, Transaction], object]) -> None:
+        for item in self._do(find) or ():
+            self._do(partial(work, item))
+
+    def _renew_lease(self) -> None:
+        def renew(tx: Transaction) -> bool:
+            lease = tx.lock_or_add(select(Lease), lambda: Lease(id=1, holder=self._name, expires_at=tx.now))
+            if lease.holder == self._name or lease.expires_at <= tx.now:
+                lease.holder, lease.expires_at = self._name, tx.now + LEASE
+            return lease.holder == self._name
+
+        self._leading = bool(self._do(renew))
+
+    def put_back_stuck_tasks(self) -> None:
+        self._each(lambda tx: tx.airflow.stuck_tasks(tx.now), stalls.put_back)
+
+    def reconcile(self) -> None:
+        def settle_successes(tx: Transaction) -> None:
+            if ids := tx.airflow.recorded_successes():
+                still = (Node.id.in_(ids), Node.state == NodeState.SUCCEEDED)
+                tx.session.execute(update(Node).where(*still).values(settled=True, in_body=False))
+
+        def follow(node_id: int, tx: Transaction) -> None:
+            reconcile.node_with_task(tx, reconcile.lock(tx, tx.session.get_one(Node, node_id)))
+
+        self._do(settle_successes)
+        self._each(lambda tx: tx.airflow.nodes_out_of_step(), follow)
+
+    def tend_causes(self) -> None:
+        def proven(tx: Transaction) -> list[int]:
+            long_run = (Node.state == NodeState.RUNNING, Node.went_at < tx.now - pacing.PROVEN_AFTER)
+            return tx.all(
+                select(Node.id).join(Block).where(Block.ended_at.is_(None), ~Block.waiting, *long_run)
+            )
+
+        def let_pass(node_id: int, tx: Transaction) -> None:
+            node = reconcile.lock(tx, tx.session.get_one(Node, node_id))
+            block = blocks.current(tx, node)
+            if block and not block.waiting:
+                if block.canary and block.cause.dependency:
+                    dependencies.recover(tx, node, block.cause.dependency)
+                blocks.end(tx, block, "passed")
+
+        def steered(tx: Transaction) -> list[int]:
+            shared = (Cause.kind.in_(steering.STEERED), ~Cause.is_test)
+            return tx.all(select(Cause.id).where(Cause.closed_at.is_(None), *shared))
+
+        def steer(cause_id: int, tx: Transaction) -> None:
+            cause = tx.lock_cause(tx.session.get_one(Cause, cause_id))
+            leader = tx.session.get(Block, cause.leader_id) if cause.leader_id else None
+            if leader and leader.watching and not tx.airflow.is_running("triggerer"):
+                leader.watching = leader.can_watch = False
+            steering.steer(tx, cause)
+
+        self._each(proven, let_pass)
+        self._each(steered, steer)
+        self._do(lambda tx: tx.airflow.free_triggerer_slots())
+        self._do(waking.put_off_timers)
+
+    def wake(self) -> None:
+        self._do(waking.wake_due)
+
+    def tend_plans(self) -> None:
+        def stopped(tx: Transaction) -> list[int]:
+            return tx.all(
+                select(Plan.id).where(Plan.ended_at.is_(None), Plan.stop.is_not(None), ~Plan.is_test)
+            )
+
+        def enforce_stop(plan_id: int, tx: Transaction) -> None:
+            plan = tx.session.get_one(Plan, plan_id)
+            run = tx.airflow.run(plan.dag_id, plan.run_id)
+            if run and plans.key_of(run) == plan.key and plans.lock(tx, run).stop:
+                plans.stop_tasks(tx, plan)
+
+        def note_ended(tx: Transaction) -> None:
+            if ids := tx.airflow.ended_plans():
+                tx.session.execute(update(Plan).where(Plan.id.in_(ids)).values(ended_at=tx.now))
+
+        self._each(stopped, enforce_stop)
+        self._do(waking.end_late_waits)
+        self._do(signals.fire_triggers)
+        self._do(note_ended)
+
+    def report_stalls(self) -> None:
+        self._do(stalls.report)
+
+    def prune(self) -> None:
+        """Forget deleted runs. One that Airflow still has could be cleared, and needs its record."""
+
+        def forget(plan_id: int, tx: Transaction) -> None:
+            tx.session.execute(delete(Plan).where(Plan.id == plan_id))
+
+        def forget_causes(tx: Transaction) -> None:
+            unused = ~select(Block.id).where(Block.cause_id == Cause.id).exists()
+            ids = tx.all(
+                select(Cause.id).where(Cause.closed_at < tx.now - KEPT_AFTER_DELETION, unused).limit(5000)
+            )
+            tx.session.execute(delete(Event).where(Event.cause_id.in_(ids)))
+            tx.session.execute(delete(Cause).where(Cause.id.in_(ids)))
+
+        self._each(lambda tx: tx.airflow.deleted_plans(tx.now - KEPT_AFTER_DELETION), forget)
+        self._do(forget_causes)

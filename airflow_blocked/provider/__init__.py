@@ -1,0 +1,1 @@
+"""How the package plugs into Airflow, and every use of an Airflow internal."""

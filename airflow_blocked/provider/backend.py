@@ -1,0 +1,57 @@
+"""The server's end of the command channel: a state store that treats some keys as commands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from airflow._shared.state import TaskScope
+from airflow.state.metastore import MetastoreBackend
+from fastapi import HTTPException, status
+from sqlalchemy.orm import Session
+
+from airflow_blocked.core.protocol import KEY_PREFIX, MAX_COMMAND_BYTES, Refusal, Request
+from airflow_blocked.ledger import commands
+from airflow_blocked.ledger.transaction import Transaction
+from airflow_blocked.provider import database
+from airflow_blocked.provider.metadata import Address
+
+
+@contextmanager
+def _ledger(session: Session) -> Iterator[Transaction]:
+    flushed, session.autoflush = session.autoflush, True
+    try:
+        yield database.within(session)
+    except (Refusal, msgspec.ValidationError) as refusal:
+        raise HTTPException(status.HTTP_409_CONFLICT, {"blocked_refusal": str(refusal)}) from refusal
+    finally:
+        session.autoflush = flushed
+
+
+def _address(scope: TaskScope) -> Address:
+    return scope.dag_id, scope.run_id, scope.task_id, scope.map_index
+
+
+class LedgerCommands:
+    """Put this before your own class if you set ``[state_store] backend``. Runs in the API server."""
+
+    def set(self, scope: Any, key: str, value: str, **options: Any) -> None:
+        if not (key.startswith(KEY_PREFIX) and isinstance(scope, TaskScope)):
+            super().set(scope, key, value, **options)  # type: ignore[misc]
+            return
+        with _ledger(options["session"]) as tx:
+            if len(value) > MAX_COMMAND_BYTES:
+                raise Refusal(f"The command is over the limit of {MAX_COMMAND_BYTES:,} bytes.")
+            commands.apply(tx, _address(scope), msgspec.json.decode(value, type=Request))
+
+    def get(self, scope: Any, key: str, **options: Any) -> str | None:
+        if not (key.startswith(KEY_PREFIX) and isinstance(scope, TaskScope)):
+            return super().get(scope, key, **options)  # type: ignore[misc,no-any-return]
+        with _ledger(options["session"]) as tx:
+            return commands.reply_to(tx, _address(scope), key.removeprefix(KEY_PREFIX))
+
+
+class LedgerBackend(LedgerCommands, MetastoreBackend):
+    """Airflow's default state store, with the ledger's commands."""

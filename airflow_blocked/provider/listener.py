@@ -1,0 +1,66 @@
+"""Records at once what no guard sees. Runs in the scheduler and the API server, inside their transactions."""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import Any
+
+from airflow.listeners import hookimpl
+from airflow.listeners.listener import get_listener_manager
+from sqlalchemy import inspect
+from sqlalchemy.orm import Session
+
+from airflow_blocked.ledger import reconcile
+from airflow_blocked.provider import database, settings
+
+log = logging.getLogger(__name__)
+
+
+def _follow(row: Any, task: tuple[str, int] | None = None) -> None:
+    state = inspect(row, raiseerr=False)
+    if not (outer := state and state.session):
+        return
+    outer.flush()
+    try:
+        # A commit on the scheduler's own session would trip its lock guard. Nor may it wait for us.
+        with Session(outer.connection(), join_transaction_mode="create_savepoint") as session:
+            reconcile.run_with_tasks(
+                database.within(session, waits_for_locks=False), row.dag_id, row.run_id, task
+            )
+            session.commit()
+    except Exception:
+        log.debug("Left for the watchdog.", exc_info=True)
+
+
+class Listener:
+    @hookimpl
+    def on_task_instance_failed(self, task_instance: Any) -> None:
+        _follow(task_instance, (task_instance.task_id, task_instance.map_index))
+
+    on_task_instance_success = on_task_instance_skipped = on_task_instance_failed
+
+    @hookimpl
+    def on_dag_run_failed(self, dag_run: Any) -> None:
+        _follow(dag_run)
+
+    on_dag_run_success = on_dag_run_failed
+
+
+_listener = Listener()
+_forked = False
+
+
+def _leave_fork() -> None:
+    """LocalExecutor's workers are forks of the scheduler, and they do parse Dags."""
+    global _forked
+    _forked = True
+    if get_listener_manager.cache_info().currsize and get_listener_manager().pm.is_registered(_listener):
+        get_listener_manager().pm.unregister(_listener)
+
+
+def for_this_process() -> list[Listener]:
+    return [_listener] if settings.read().listener and not _forked else []
+
+
+os.register_at_fork(after_in_child=_leave_fork)

@@ -1,0 +1,11 @@
+"""Airflow's own tables, as the ledger reads and changes them."""
+
+from airflow_blocked.provider.metadata.controls import Controls
+from airflow_blocked.provider.metadata.sweeps import Sweeps
+from airflow_blocked.provider.metadata.views import Address, RunView, Stall, TaskView
+
+__all__ = ["Address", "Metadata", "RunView", "Stall", "TaskView"]
+
+
+class Metadata(Sweeps, Controls):
+    pass

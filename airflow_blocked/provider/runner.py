@@ -1,0 +1,94 @@
+"""What the guard needs from Airflow's task runner, beyond its public API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from airflow.sdk import BaseOperator
+from airflow.sdk._shared.secrets_masker import redact
+from airflow.sdk.execution_time import task_runner
+from airflow.sdk.execution_time.callback_runner import create_executable_runner
+from airflow.sdk.execution_time.context import NEVER_EXPIRE, context_get_outlet_events
+from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
+from airflow.sdk.execution_time.xcom import XCom
+
+from airflow_blocked.core.text import MAX_MESSAGE, hide_secrets, storable
+
+CHECKPOINT_KEY = "blocked_checkpoint"
+_CONTINUATION_KEY = "blocked_continuation"
+
+#: The method that Airflow resumes a task with, and its arguments.
+Continuation = tuple[str, dict[str, Any]]
+
+
+def is_running(operator: BaseOperator, context: Mapping[str, Any]) -> bool:
+    """Whether Airflow runs this operator as its task. In a unit test, or inside another task, it does not."""
+    ti = context.get("ti") if isinstance(context, Mapping) else None
+    return isinstance(ti, task_runner.RuntimeTaskInstance) and ti.task is operator and ti.state == "running"
+
+
+def in_dag_processor(ti: Any) -> bool:
+    """The scheduler has its callbacks run there, with a task instance that has no state."""
+    return getattr(ti, "state", None) is None
+
+
+def take_pre_execute_hook(operator: BaseOperator) -> Callable[..., Any] | None:
+    hook, operator._pre_execute_hook = operator._pre_execute_hook, None
+    return hook
+
+
+def run_hook(hook: Callable[..., Any], context: Any) -> None:
+    """As Airflow does, so that a hook may yield asset metadata."""
+    create_executable_runner(hook, context_get_outlet_events(context), logger=context["task"].log).run(
+        context
+    )
+
+
+def resumed_with(ti: Any) -> tuple[str | None, Mapping[str, Any]]:
+    """The method that Airflow resumes the task with, and its arguments, still serialized."""
+    start = ti._ti_context_from_server
+    return start.next_method, start.next_kwargs if isinstance(start.next_kwargs, dict) else {}
+
+
+def save_continuation(context: Any) -> None:
+    """In Airflow's store, not the ledger: an operator's event may hold anything."""
+    context["task_state_store"].set(
+        _CONTINUATION_KEY, list(resumed_with(context["ti"])), retention=NEVER_EXPIRE
+    )
+
+
+def load_continuation(context: Any) -> Continuation:
+    from airflow.sdk.serde import deserialize
+
+    saved = context["task_state_store"].get(_CONTINUATION_KEY)
+    if saved is None:
+        raise LookupError(f"{_CONTINUATION_KEY!r} has been deleted from the task's state store.")
+    arguments: Any = deserialize(saved[1])
+    return saved[0], arguments
+
+
+def forget_continuation(context: Any) -> None:
+    context["task_state_store"].delete(_CONTINUATION_KEY)
+
+
+def push_checkpoint(ti: Any, checkpoint: dict[str, Any]) -> None:
+    # Not `ti.xcom_push`, which would mark it as the Dag's result.
+    where = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": ti.map_index}
+    XCom.set(CHECKPOINT_KEY, checkpoint, **where)
+
+
+def pulled(value: Any) -> Any:
+    """With the results of mapped tasks fetched, each task's in one request."""
+    if isinstance(value, LazyXComSequence):
+        return list(value[:])
+    if type(value) in (list, tuple):
+        return [pulled(item) for item in value]
+    if type(value) is dict:
+        return {key: pulled(item) for key, item in value.items()}
+    return value
+
+
+def safe_text(text: str, limit: int = MAX_MESSAGE) -> str:
+    """Redacted here, because only this process knows its secrets; then cut, so that none is cut in half."""
+    return storable(hide_secrets(str(redact(text))[: limit * 10]), limit)

@@ -1,0 +1,58 @@
+"""What the guard needs from Airflow's operator classes, beyond their public API."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from airflow.providers.standard.decorators.python import _PythonDecoratedOperator as PythonDecoratedOperator
+from airflow.sdk import BaseOperator
+from airflow.sdk.bases.decorator import DecoratedMappedOperator
+from airflow.sdk.bases.decorator import _TaskDecorator as TaskDecorator
+from airflow.sdk.bases.operator import get_merged_defaults
+from airflow.sdk.definitions._internal.abstractoperator import DEFAULT_RETRIES, DEFAULT_RETRY_DELAY
+from airflow.sdk.definitions.mappedoperator import MappedOperator
+
+from airflow_blocked.provider.marks import GUARD_MARK
+
+__all__ = [
+    "DEFAULT_RETRIES",
+    "DEFAULT_RETRY_DELAY",
+    "MappedOperator",
+    "PythonDecoratedOperator",
+    "TaskDecorator",
+]
+
+Task = BaseOperator | MappedOperator
+
+
+def fields_of(task: Task) -> dict[str, Any]:
+    """Where a task keeps the arguments of ``BaseOperator``. Changing it changes the task."""
+    return task.partial_kwargs if isinstance(task, MappedOperator) else vars(task)
+
+
+def retries_were_given(task: Task) -> bool:
+    """By the task or its ``default_args``, and not by Airflow's configuration."""
+    if isinstance(task, DecoratedMappedOperator):
+        return "retries" in task.partial_kwargs
+    if isinstance(task, MappedOperator):
+        return task.retries != DEFAULT_RETRIES or "retries" in default_args(task.dag, task.task_group)
+    return "retries" in task._BaseOperator__init_kwargs  # type: ignore[attr-defined]
+
+
+def default_args(dag: Any, task_group: Any, own: Any = None) -> Mapping[str, Any]:
+    return get_merged_defaults(dag, task_group, None, own)[0]
+
+
+def takes_argument(operator_class: type, name: str) -> bool:
+    initializers = (vars(base).get("__init__") for base in operator_class.__mro__)
+    return any(name in getattr(init, "_BaseOperatorMeta__param_names", ()) for init in initializers)
+
+
+def marked(renderers: Mapping[str, str]) -> dict[str, str]:
+    """``template_fields_renderers`` with the mark by which the server knows a guarded task."""
+    return {**renderers, GUARD_MARK: "json"}
+
+
+def never_runs(task: Task) -> bool:
+    return bool(task.inherits_from_empty_operator)

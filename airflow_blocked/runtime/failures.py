@@ -1,0 +1,149 @@
+"""Describing an exception to the ledger."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from airflow.sdk import RetryAction, RetryDecision
+from msgspec.structs import replace
+
+from airflow_blocked.core.dependency import Trigger
+from airflow_blocked.core.errors import Blocked, WaitTimeout, find_blocked
+from airflow_blocked.core.escalation import chain_of
+from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.protocol import Failure
+from airflow_blocked.core.states import Reason
+from airflow_blocked.core.verdict import Credential, Verdict
+from airflow_blocked.provider import secrets
+from airflow_blocked.provider.marks import SIGNAL_TRIGGER
+from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.runtime.node import Node
+
+log = logging.getLogger(__name__)
+
+_TIME_TRIGGERS = "airflow.providers.standard.triggers.temporal"
+_MAX_CREDENTIALS = 20
+
+
+class WaitsByDesign(Blocked):
+    """A gate that waits for its time. It is deferred, not blocked."""
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return safe_text(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+
+
+def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]:
+    """What ``error`` means, and the ``Blocked`` that says so, if any."""
+    blocked = find_blocked(error)
+    said = None if blocked else _ask_author(error, node)
+    if blocked := blocked or (said if isinstance(said, Blocked) else None):
+        return _of_blocked(blocked), blocked
+    if isinstance(error, WaitTimeout):
+        return Failure(message_of(error), final=True), None
+    verdict = verdict_on(error)
+    if isinstance(said, str):
+        verdict = replace(verdict, reason=None if said == "transient" else Reason(said))
+    elif isinstance(error, node.retry.non_retryable):
+        verdict = replace(verdict, reason=Reason.NON_RETRYABLE_ERROR)
+    return Failure(message_of(error), verdict), None
+
+
+def verdict_on(error: BaseException) -> Verdict:
+    from airflow_blocked.classify import classify  # A healthy task never pays for this import.
+
+    return classify(error, now=datetime.now(timezone.utc))
+
+
+def _ask_author(error: BaseException, node: Node) -> Blocked | str | None:
+    if node.settings.classify is None:
+        return None
+    try:
+        said = node.settings.classify(error)
+        return said if said is None or said == "transient" or isinstance(said, Blocked) else Reason(said)
+    except Blocked as blocked:
+        return blocked
+    except Exception:
+        log.exception("The task's classify function failed, so the built-in rules decide.")
+        return None
+
+
+def _of_blocked(blocked: Blocked) -> Failure:
+    failure = Failure(
+        message=safe_text(blocked.message),
+        verdict=Verdict(blocked.reason, retry_after=blocked.retry_after, refused=True),
+        raised=True,
+        by_design=isinstance(blocked, WaitsByDesign),
+        escalation=chain_of(blocked.escalation),
+    )
+    until = blocked.until
+    if until is None:
+        return failure
+    at = time_of(until)
+    if isinstance(until, datetime) or at is not None:
+        assert at is not None
+        return replace(
+            failure, until=plain(at) if isinstance(at, datetime) else datetime.now(timezone.utc) + at
+        )
+    classpath, kwargs = _identify(until)
+    if classpath == SIGNAL_TRIGGER:
+        return replace(failure, signal=kwargs["name"])
+    return replace(failure, trigger=(fingerprint([classpath, kwargs]), type(until).__name__))
+
+
+def time_of(until: datetime | Trigger) -> datetime | timedelta | None:
+    """When a wait ends, if only time ends it. The ledger's clock then serves, and tests can skip it."""
+    if isinstance(until, datetime):
+        return until
+    if type(until).__module__ != _TIME_TRIGGERS:
+        return None
+    at: datetime = until.moment  # type: ignore[attr-defined]
+    # A TimeDeltaTrigger fixes its moment when it is made, which for a gate is at every parse.
+    is_relative = type(until).__name__ == "TimeDeltaTrigger"
+    return plain(at) - datetime.now(timezone.utc) if is_relative else at
+
+
+def plain(moment: datetime) -> datetime:
+    return datetime.fromtimestamp(moment.timestamp(), timezone.utc)
+
+
+def _identify(trigger: Trigger) -> tuple[str, dict[str, Any]]:
+    try:
+        return trigger.serialize()
+    except Exception:
+        return type(trigger).__qualname__, {}  # The error is shown when the trigger is to be run.
+
+
+def with_credentials(failure: Failure, read: Iterable[Credential]) -> Failure:
+    """Say which Connections and Variables could mend a credential error."""
+    if failure.verdict.reason is not Reason.CREDENTIAL_OR_PERMISSION_MISSING:
+        return failure
+    missing = failure.verdict.missing
+    credentials = (missing,) if missing else tuple(sorted(list(read)[-_MAX_CREDENTIALS:]))
+    return replace(failure, credentials=credentials, credential_hash=hash_of(credentials))
+
+
+def hash_of(credentials: tuple[Credential, ...]) -> str:
+    try:
+        return secrets.hash_values(credentials)
+    except Exception:
+        log.exception("Could not read %s.", ", ".join(map(str, credentials)))
+        return ""
+
+
+def with_policy(failure: Failure, decision: RetryDecision, node: Node) -> Failure:
+    """Apply what the author's own ``retry_policy`` says."""
+    if decision.action is RetryAction.FAIL:
+        return replace(failure, final=True)
+    if decision.action is RetryAction.RETRY:
+        fatal = failure.verdict.reason is Reason.NON_RETRYABLE_ERROR and node.may_run_again
+        verdict = replace(failure.verdict, reason=None) if fatal else failure.verdict
+        return replace(failure, verdict=verdict, delay=decision.retry_delay)
+    return failure

@@ -1,0 +1,332 @@
+"""One launch of a guarded task: ask to enter, run, report, and do what the reply says."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Literal, NoReturn, TypeVar
+
+from airflow.sdk import RetryDecision, RetryPolicy
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    AirflowTaskTerminated,
+    AirflowTaskTimeout,
+    DagRunTriggerException,
+    DownstreamTasksSkipped,
+    TaskAwaitingInput,
+    TaskDeferred,
+)
+from msgspec.structs import replace
+
+from airflow_blocked.core.errors import Blocked, find_blocked
+from airflow_blocked.core.protocol import (
+    Check,
+    Declaration,
+    Done,
+    Enter,
+    Fail,
+    Failure,
+    Go,
+    Order,
+    Park,
+    Report,
+    RetryLater,
+)
+from airflow_blocked.core.states import Reason
+from airflow_blocked.core.verdict import Credential, Verdict
+from airflow_blocked.provider import runner, secrets
+from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
+from airflow_blocked.runtime import calling, failures, inputs
+from airflow_blocked.runtime.client import Client
+from airflow_blocked.runtime.node import Node, connection_ids
+
+log = logging.getLogger("airflow_blocked")
+
+T = TypeVar("T")
+Outcome = Literal["succeeded", "skipped", "deferred", "rescheduled"]
+
+RESUME_METHOD = "blocked_resume"
+#: What a run of the body counts as against the time that a launch may sleep, so that none loops hot.
+_LEAST_SLEEP = timedelta(seconds=1)
+
+
+class TaskFailed(AirflowFailException):
+    """The ledger has ended the task. The text says which budget or which person."""
+
+
+def _outcome_of(signal: BaseException) -> Outcome | None:
+    """What Airflow's control signals mean. Two of them look like errors, and are successes."""
+    if isinstance(signal, TaskDeferred | TaskAwaitingInput):
+        return "deferred"
+    if isinstance(signal, AirflowRescheduleException):
+        return "rescheduled"
+    if isinstance(signal, AirflowSkipException):
+        return "skipped"
+    if isinstance(signal, DagRunTriggerException):
+        return "deferred" if signal.wait_for_completion else "succeeded"
+    return "succeeded" if isinstance(signal, DownstreamTasksSkipped) else None
+
+
+class Launch:
+    def __init__(
+        self, node: Node, own_policy: RetryPolicy | None, context: Any, others: Callable[[], list[Node]]
+    ) -> None:
+        self.node = node
+        self.context = context
+        self.ti = context["ti"]
+        self.task = self.ti.task
+        self.client = Client(self.ti, lambda: self._declare(others()))
+        self.go: Go | None = None
+        #: The guard is on the stack, so the operator's methods are plain calls.
+        self.busy = False
+        self.render_error: BaseException | None = None
+        self.pre_execute_hook: Callable[..., Any] | None = None
+        self._own_policy = own_policy
+        self._own_timeout = self.task.execution_timeout
+        self._decision: RetryDecision | None = None
+        self._slept = timedelta(0)
+        self._in_body = False
+        self._input_hash: str | None = None
+        self._until: object = None
+        self._credentials: dict[Credential, None] = {}
+
+    def _declare(self, others: list[Node]) -> Declaration:
+        key = None
+        if not self.render_error and not self.task.is_mapped:
+            self._input_hash = inputs.hash_of(self.task)
+            try:
+                key = inputs.checkpoint_key(self.node, self.task, self.context) or self._input_hash
+            except Exception as error:
+                self.render_error = error
+        return Declaration(
+            node=self.node.rules(self.task, others),
+            plan=self.node.plan.rules,
+            native_retries=self.node.native_retries,
+            input_hash=key,
+        )
+
+    def begin(self, pre_execute: Callable[[Any], object] | None = None) -> None:
+        """Return when the body may run, having run the author's hooks. Otherwise raise."""
+        method, arguments = runner.resumed_with(self.ti)
+        command = Enter(resumed=method not in (None, RESUME_METHOD))
+        self._obey(self._enter(arguments.get("event") if method == RESUME_METHOD else None, command))
+
+        def prepare() -> None:
+            if self.render_error:
+                raise self.render_error
+            for hook in filter(None, (self.pre_execute_hook, pre_execute)):
+                runner.run_hook(hook, self.context)
+
+        self._guarded(prepare)
+        if self.go and (left := self.go.time_left):
+            # Airflow reads this next, and ends the body when it runs out.
+            self.task.execution_timeout = min(left, self._own_timeout or left)
+
+    def run(self, resumed_with: runner.Continuation | None) -> Any:
+        if self.go is None:
+            self.begin()
+        attributes = dict(vars(self.task))
+
+        def body() -> Any:
+            entry = self.go.entry if self.go else "start"
+            continuation = runner.load_continuation(self.context) if entry == "saved" else resumed_with
+            if entry == "start" or continuation is None:
+                return self.task.execute(context=self.context)
+            return self.task.resume_execution(*continuation, self.context)
+
+        self._in_body = True
+        result = self._guarded(body, restore=attributes)
+        self._done("succeeded")
+        return result
+
+    def _guarded(self, work: Callable[[], T], restore: Mapping[str, Any] | None = None) -> T:
+        while True:
+            try:
+                self.busy = True
+                with secrets.noting_reads(self._credentials):
+                    return work()
+            except (LedgerRefused, LedgerUnreachable, AirflowTaskTimeout):
+                raise  # Airflow must see a timeout, to kill the job. The retry policy then reports it.
+            except BaseException as error:
+                if outcome := _outcome_of(error):
+                    self._done(outcome)
+                    raise
+                self._obey(self._report(error, restore), error)
+            finally:
+                self.busy = False
+
+    def _done(self, outcome: Outcome) -> None:
+        # The work is done whether or not the ledger hears of it. The watchdog would find it.
+        try:
+            self.client.done(Done(outcome=outcome))
+            if self.go and self.go.entry == "saved":
+                runner.forget_continuation(self.context)
+        except (Exception, LedgerUnreachable) as error:
+            log.warning("The ledger was not told that the task has %s: %s", outcome, error)
+
+    def _enter(self, event: Mapping[str, Any] | None = None, command: Enter | None = None) -> Order:
+        event = event or {}
+        can_sleep = not (self._in_body and self._own_timeout)
+        return self.client.ask(
+            replace(
+                command or Enter(),
+                slept=self._slept if can_sleep else None,
+                fired=bool(event.get("fired")),
+                probe_error=event.get("error"),
+            )
+        )
+
+    def _describe(self, error: BaseException) -> Failure:
+        if isinstance(error, AirflowFailException | AirflowSensorTimeout | AirflowTaskTerminated):
+            return Failure(failures.message_of(error), final=True)
+        failure, blocked = failures.describe(error, self.node)
+        self._until = blocked and blocked.until
+        named = (Credential("connection", conn_id) for conn_id in connection_ids(self.task))
+        failure = failures.with_credentials(failure, self._credentials or named)
+        costs_nothing = (
+            failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and self.node.may_run_again
+        )
+        if self._own_policy and not costs_nothing:
+            try:
+                decision = self._own_policy.evaluate(
+                    error, self.client.attempt, self.node.attempts - 1, self.context
+                )
+                return failures.with_policy(failure, decision, self.node)
+            except Exception:
+                log.exception("The task's retry_policy failed, and is passed over.")
+        return failure
+
+    def _report(self, error: BaseException, restore: Mapping[str, Any] | None = None) -> Order:
+        failure = self._describe(error)
+        entry = self.go.entry if self.go and self._in_body else "start"
+        in_continuation = entry != "start" and failure.verdict.reason is not None
+        if in_continuation and entry == "resumed":
+            runner.save_continuation(self.context)
+        if restore and failure.verdict.reason:
+            vars(self.task).update(restore)  # A run after a short wait starts as the first did.
+        # A sleep counts against execution_timeout, and a body that changed its input needs a fresh one.
+        can_sleep = (
+            failure.verdict.reason is not None
+            and not self.render_error
+            and not (self._in_body and (self._own_timeout or inputs.hash_of(self.task) != self._input_hash))
+        )
+        slept = self._slept if can_sleep else None
+        try:
+            return self.client.ask(Report(failure=failure, slept=slept, in_continuation=in_continuation))
+        except LedgerUnreachable as unreachable:
+            raise unreachable from error
+
+    def _obey(self, order: Order, error: BaseException | None = None) -> None:
+        """Follow the ledger's orders until one lets the body run."""
+        while not isinstance(order, Go):
+            if isinstance(order, Check):
+                order, error = self._check(order)
+            elif isinstance(order, Park):
+                order, error = self._park(order, after_body=error is not None), None
+            else:
+                self._end(order, error)
+        self.go = order
+
+    def _check(self, order: Check) -> tuple[Order, BaseException | None]:
+        ready = self.node.settings.ready
+        if not order.ready or ready is None:
+            method, arguments = runner.resumed_with(self.ti)
+            event = arguments.get("event") if method == RESUME_METHOD else None
+            return self._enter(event, Enter(credential_hash=failures.hash_of(order.credentials))), None
+        try:
+            if self.render_error:
+                raise self.render_error
+            with secrets.noting_reads(self._credentials):
+                if not calling.call(ready, calling.names_in_scope(self.task, self.context)):
+                    raise Blocked(Reason.MISSING_INPUT, f"{calling.name_of(ready)} is not true yet.")
+        except AirflowSkipException:
+            self._done("skipped")
+            raise
+        except (Exception, Blocked) as error:
+            return self._report(error), error
+        return self._enter(command=Enter(ready=True)), None
+
+    def _park(self, order: Park, *, after_body: bool) -> Order:
+        if order.mode == "sleep":
+            self._slept += max(order.wait, _LEAST_SLEEP) if after_body else order.wait
+            started = time.monotonic()
+            self.client.push_checkpoint()
+            time.sleep(max(order.wait.total_seconds() - (time.monotonic() - started), 0))
+            return self._enter()
+
+        from airflow_blocked.runtime import parking  # A healthy task never pays for this import.
+
+        try:
+            probe = parking.probe_for(order, self.node, self._until)
+        except Exception as error:
+            return self._enter({"error": f"It cannot be serialized. {failures.message_of(error)}"})
+        if probe and order.mode == "reschedule" and (event := parking.watch_inline(probe)):
+            return self._enter(event)
+        self.client.push_checkpoint()
+        raise parking.signal_for(order, probe, RESUME_METHOD)
+
+    def _end(self, order: Order, error: BaseException | None) -> NoReturn:
+        self._note_decision(order)
+        last_line = self.client.last_line
+        if error is None or (isinstance(order, Fail) and find_blocked(error)):
+            raise TaskFailed(last_line) from error
+        with suppress(AttributeError):  # Python 3.10 has no notes.
+            error.add_note(last_line)
+        raise error
+
+    def _note_decision(self, order: Order) -> RetryDecision:
+        self.client.push_checkpoint()
+        line = self.client.last_line
+        self._decision = (
+            RetryDecision.retry(order.delay, line)
+            if isinstance(order, RetryLater)
+            else RetryDecision.fail(line)
+        )
+        return self._decision
+
+    def decide(self, error: BaseException) -> RetryDecision:
+        """For Airflow's retry policy, which also sees the errors of hooks, timeouts and XCom pushes."""
+        if self._decision:
+            return self._decision
+        if isinstance(error, LedgerUnreachable):
+            return RetryDecision.retry(reason=str(error))  # The next try settles this one, as a crash.
+        failure = self._describe(error)
+        if failure.verdict.reason is not Reason.NON_RETRYABLE_ERROR:
+            # The body may have run to its end, so another run is never free.
+            failure = Failure(failure.message, Verdict(), final=failure.final, delay=failure.delay)
+        try:
+            return self._note_decision(self.client.ask(Report(failure=failure, too_late_to_park=True)))
+        except LedgerRefused as refusal:
+            return RetryDecision.fail(str(refusal))
+        except LedgerUnreachable as unreachable:
+            return RetryDecision.retry(reason=str(unreachable))
+
+
+_current: Launch | None = None
+
+
+def current(context: Mapping[str, Any]) -> Launch | None:
+    return _current if _current and _current.ti is context.get("ti") else None
+
+
+def start(launch: Launch) -> Launch:
+    global _current
+    _current = launch
+    return launch
+
+
+def active() -> Launch | None:
+    """The launch whose body is running, seen from any of its threads."""
+    return _current if _current and _current.busy else None
+
+
+def require(feature: str) -> Launch:
+    if launch := active():
+        return launch
+    raise RuntimeError(f"{feature} works only inside a guarded task. Use @task.blockable, or blockable(...).")

@@ -1,0 +1,1 @@
+"""A real Airflow on loopback and a fake outside service, for the demo, the tests and the benchmarks."""

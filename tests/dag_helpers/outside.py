@@ -1,0 +1,34 @@
+"""How the tests' Dags reach the fake service whose address is in their run's conf."""
+
+import json
+import os
+import signal
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
+
+from airflow.sdk import get_current_context
+
+
+def conf(name, default=None, context=None):
+    return ((context or get_current_context())["dag_run"].conf or {}).get(name, default)
+
+
+def call(path, method="GET", *, context=None, headers=None, **query):
+    url = f"{conf('url', context=context)}{path}?{urlencode(query)}"
+    with urlopen(Request(url, method=method, headers=headers or {}), timeout=300) as response:
+        return json.load(response)
+
+
+def reporting(path):
+    """A callback that tells the service what it saw."""
+
+    def callback(context):
+        ti, error = context["ti"], context.get("exception")
+        seen = {"try_number": ti.try_number, "max_tries": ti.max_tries, "retries": context["task"].retries}
+        call(path, context=context, task=ti.task_id, error=repr(error), **seen)
+
+    return callback
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
