@@ -59,7 +59,9 @@ class Stack:
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def _environ(self) -> dict[str, str]:
-        return {**{k: v for k, v in os.environ.items() if not k.startswith("AIRFLOW")}, **self.env}
+        # With no cached bytecode, every process would compile Airflow anew.
+        dropped = ("AIRFLOW", "PYTHONDONTWRITEBYTECODE")
+        return {**{k: v for k, v in os.environ.items() if not k.startswith(dropped)}, **self.env}
 
     def airflow(self, *arguments: str, check: bool = True, **env: str) -> subprocess.CompletedProcess[str]:
         command = ["airflow", *arguments]
