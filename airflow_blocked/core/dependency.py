@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Protocol, runtime_checkable
 
@@ -37,7 +37,7 @@ class Dependency:
     """
 
     name: str
-    probe: Trigger | None
+    probe: Trigger | None = field(repr=False)  # Its arguments would be stored with default_args.
     threshold: int
     recheck: timedelta | None
     rate: str | None

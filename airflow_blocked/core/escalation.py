@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -31,7 +31,8 @@ class Escalation:
 
     owner: str
     sla: timedelta
-    notify: tuple[Notify, ...]
+    # Airflow serializes default_args by repr, where an address would make a new Dag version at each parse.
+    notify: tuple[Notify, ...] = field(repr=False)
     then: Escalation | None
     notify_after: timedelta
 
