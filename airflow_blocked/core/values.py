@@ -41,7 +41,7 @@ def duration(setting: str, value: Duration, *, allow_zero: bool = False) -> time
             f"{setting}={value!r} is not a duration. "
             "Give a timedelta, seconds, or text such as '90s', '5m', '1h30m' or '2d'."
         )
-    if seconds < 0 or (seconds == 0 and not allow_zero):
+    if seconds < 0 or (seconds < 1e-6 and not allow_zero):
         raise ValueError(f"{setting}={value!r} must be {'zero or more' if allow_zero else 'above zero'}.")
     if seconds > MAX_DURATION.total_seconds():
         raise ValueError(f"{setting}={value!r} is too long. The limit is {MAX_DURATION.days} days.")
