@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from airflow_blocked.core.rules import Chain, NodeRules, PlanRules
 from airflow_blocked.core.verdict import Credential, Verdict
@@ -95,8 +95,8 @@ class Declaration(Struct, frozen=True):
 class Request(Struct, frozen=True, omit_defaults=True):
     """A command. ``launch`` and ``sequence`` are its id, so that a repeated HTTP call applies once."""
 
-    launch: str
-    sequence: int
+    launch: Annotated[str, Meta(pattern="^[0-9a-z]{1,32}$")]
+    sequence: Annotated[int, Meta(gt=0, lt=10**9)]
     command: Command
     declaration: Declaration | None = None
 

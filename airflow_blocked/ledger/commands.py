@@ -69,7 +69,7 @@ def apply(tx: Transaction, address: Address, request: Request) -> None:
 
 def reply_to(tx: Transaction, address: Address, command_id: str) -> str | None:
     launch, _, sequence = command_id.partition("/")
-    if not sequence.isdecimal():
+    if not sequence.isdecimal() or len(sequence) > 9:
         return None
     dag_id, run_id, task_id, map_index = address
     return tx.session.scalar(
