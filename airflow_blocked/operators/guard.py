@@ -88,10 +88,14 @@ class Guard(BaseOperator):
                 setattr(cls, name, _guarding(method, name))
 
     def __init__(self, **kwargs: Any) -> None:
+        defaults = kwargs.get("default_args") or {}
+        if isinstance(defaults.get("retry"), Retry):
+            # Airflow would hand ours to an operator that has a `retry` of its own.
+            kwargs["default_args"] = {**defaults, "retry": tasks.default_of(type(self), "retry")}
         if isinstance(kwargs.get("retry_policy"), GuardPolicy):
             super().__init__(**kwargs)  # One instance of a mapped task, which was set up when it was parsed.
             return
-        settings = take_settings(type(self), kwargs, kwargs.get("default_args") or {})
+        settings = take_settings(type(self), kwargs, defaults)
         super().__init__(**kwargs)
         given = tasks.retries_were_given(self)
         install(vars(self), new_node(vars(self), settings, retries_given=given, adopted=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from airflow.providers.standard.decorators.python import _PythonDecoratedOperato
 from airflow.sdk import BaseOperator
 from airflow.sdk.bases.decorator import DecoratedMappedOperator
 from airflow.sdk.bases.decorator import _TaskDecorator as TaskDecorator
-from airflow.sdk.bases.operator import get_merged_defaults
+from airflow.sdk.bases.operator import OPERATOR_DEFAULTS, get_merged_defaults
 from airflow.sdk.definitions._internal.abstractoperator import DEFAULT_RETRIES, DEFAULT_RETRY_DELAY
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 
@@ -36,7 +37,10 @@ def retries_were_given(task: Task) -> bool:
     if isinstance(task, DecoratedMappedOperator):
         return "retries" in task.partial_kwargs
     if isinstance(task, MappedOperator):
-        return task.retries != DEFAULT_RETRIES or "retries" in default_args(task.dag, task.task_group)
+        # `partial` appends what was not given in the order of the defaults, so one that was is out of place.
+        names, usual = list(task.partial_kwargs), list(OPERATOR_DEFAULTS)
+        out_of_place = set(names[names.index("retries") :]) & set(usual[: usual.index("retries")])
+        return task.retries != DEFAULT_RETRIES or bool(out_of_place)
     return "retries" in task._BaseOperator__init_kwargs  # type: ignore[attr-defined]
 
 
@@ -47,6 +51,12 @@ def default_args(dag: Any, task_group: Any, own: Any = None) -> Mapping[str, Any
 def takes_argument(operator_class: type, name: str) -> bool:
     initializers = (vars(base).get("__init__") for base in operator_class.__mro__)
     return any(name in getattr(init, "_BaseOperatorMeta__param_names", ()) for init in initializers)
+
+
+def default_of(operator_class: type, name: str) -> Any:
+    initializers = (vars(base)["__init__"] for base in operator_class.__mro__ if "__init__" in vars(base))
+    found = (inspect.signature(init).parameters.get(name) for init in initializers)
+    return next((each.default for each in found if each and each.default is not each.empty), None)
 
 
 def marked(renderers: Mapping[str, str]) -> dict[str, str]:
