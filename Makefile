@@ -14,7 +14,7 @@ help:
 	@echo "make bench   Run the benchmarks"
 
 demo: $(INSTALLED)
-	@$(BIN)/python -m harness.demo $(ARGS)
+	@$(BIN)/python -u -m harness.demo $(ARGS)
 
 # More workers than cores, because most tests wait on one shared Airflow.
 test: $(INSTALLED)
