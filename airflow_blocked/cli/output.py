@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -16,6 +17,15 @@ from tabulate import tabulate
 
 from airflow_blocked.core.text import moment, one_line, span, storable, task_label
 from airflow_blocked.ledger.queries import BlockRow
+
+#: The columns of ``list`` that a narrow terminal does without, in the order in which they go.
+_OPTIONAL = ("run_id", "sla", "goes_on_when", "next_check", "for", "message", "cause")
+#: What a column of wrapped text needs.
+_PROSE = 30
+
+
+def _width() -> int:
+    return shutil.get_terminal_size((1000, 50)).columns  # A pipe gets whole lines.
 
 
 def _cell(value: Any) -> str:
@@ -43,7 +53,9 @@ def _print_table(data: Sequence[Mapping[str, Any]], output: str) -> None:
         table.add_column(name, overflow="fold")
     for row in cells:
         table.add_row(*map(Text, row))
-    AirflowConsole(file=sys.stdout).print(table)
+    console = AirflowConsole(file=sys.stdout)
+    console.width = _width()
+    console.print(table)
 
 
 def rows(models: Sequence[BaseModel], output: str, *, empty: str) -> None:
@@ -83,7 +95,14 @@ def blocked_tasks(blocked: Sequence[BlockRow], output: str, now: datetime) -> No
         }
         for row in blocked
     ]
-    _print_table(brief, output)
+    needs = {name: 3 + max(len(name), *(len(_cell(row[name])) for row in brief)) for name in brief[0]}
+    needs.update({name: min(needs[name], _PROSE) for name in ("message", "goes_on_when")})
+    for name in _OPTIONAL:
+        if sum(needs.values()) - 3 > _width():
+            del needs[name]
+    _print_table([{name: row[name] for name in needs} for row in brief], output)
+    if left_out := [name for name in _OPTIONAL if name not in needs]:
+        print(f"No room for {', '.join(left_out)}. `airflow blocked show ID` has them.")
 
 
 def record(model: BaseModel, output: str) -> None:
