@@ -7,9 +7,14 @@ from typing import TYPE_CHECKING
 
 # Every Airflow process imports this package, so each name is loaded on first use.
 _HOMES = {
+    "Approval": "runtime.waits",
+    "ApprovalGateOperator": "operators.approval",
+    "ApprovalTimeout": "core.errors",
+    "BlockEvent": "core.event",
     "BlockablePythonOperator": "operators.python",
     "Blocked": "core.errors",
     "Checkpoint": "core.checkpoint",
+    "ContinueAsNew": "core.errors",
     "CredentialTrigger": "triggers.credential",
     "Dependency": "core.dependency",
     "Escalation": "core.escalation",
@@ -18,10 +23,20 @@ _HOMES = {
     "NodeState": "core.states",
     "Plan": "operators.plan",
     "Reason": "core.states",
+    "Rejected": "core.errors",
     "Retry": "core.retry",
     "SignalTrigger": "triggers.signal",
+    "Unstorable": "core.codec",
     "WaitTimeout": "core.errors",
+    "approve": "runtime.waits",
+    "artifact": "runtime.state",
     "blockable": "operators.guard",
+    "continue_as_new": "runtime.state",
+    "effect": "runtime.effects",
+    "restore": "runtime.state",
+    "save": "runtime.state",
+    "spend": "runtime.state",
+    "step": "runtime.steps",
     "wait_for": "runtime.waits",
 }
 
@@ -29,17 +44,32 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from airflow_blocked.core.checkpoint import Checkpoint as Checkpoint
+    from airflow_blocked.core.codec import Unstorable as Unstorable
     from airflow_blocked.core.dependency import Dependency as Dependency
+    from airflow_blocked.core.errors import ApprovalTimeout as ApprovalTimeout
     from airflow_blocked.core.errors import Blocked as Blocked
+    from airflow_blocked.core.errors import ContinueAsNew as ContinueAsNew
+    from airflow_blocked.core.errors import Rejected as Rejected
     from airflow_blocked.core.errors import WaitTimeout as WaitTimeout
     from airflow_blocked.core.escalation import Escalation as Escalation
+    from airflow_blocked.core.event import BlockEvent as BlockEvent
     from airflow_blocked.core.retry import Retry as Retry
     from airflow_blocked.core.states import NodeState as NodeState
     from airflow_blocked.core.states import Reason as Reason
+    from airflow_blocked.operators.approval import ApprovalGateOperator as ApprovalGateOperator
     from airflow_blocked.operators.gate import GateOperator as GateOperator
     from airflow_blocked.operators.guard import blockable as blockable
     from airflow_blocked.operators.plan import Plan as Plan
     from airflow_blocked.operators.python import BlockablePythonOperator as BlockablePythonOperator
+    from airflow_blocked.runtime.effects import effect as effect
+    from airflow_blocked.runtime.state import artifact as artifact
+    from airflow_blocked.runtime.state import continue_as_new as continue_as_new
+    from airflow_blocked.runtime.state import restore as restore
+    from airflow_blocked.runtime.state import save as save
+    from airflow_blocked.runtime.state import spend as spend
+    from airflow_blocked.runtime.steps import step as step
+    from airflow_blocked.runtime.waits import Approval as Approval
+    from airflow_blocked.runtime.waits import approve as approve
     from airflow_blocked.runtime.waits import wait_for as wait_for
     from airflow_blocked.triggers.credential import CredentialTrigger as CredentialTrigger
     from airflow_blocked.triggers.http import HttpHealthTrigger as HttpHealthTrigger

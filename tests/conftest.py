@@ -35,7 +35,11 @@ class SharedAirflow(threading.Thread):
         self.database = postgres.Postgres() if on_postgres else None
         env = environment(self.home, TESTS / "live" / "dags", database=self.database and self.database.url)
         self.stack = Stack(
-            {**env, "AIRFLOW__CORE__PARALLELISM": "16", "PYTHONPATH": f"{TESTS.parent}:{TESTS / 'dag_helpers'}"}
+            {
+                **env,
+                "AIRFLOW__CORE__PARALLELISM": "16",
+                "PYTHONPATH": f"{TESTS.parent}:{TESTS / 'dag_helpers'}",
+            }
         )
         self.finished = threading.Event()
 

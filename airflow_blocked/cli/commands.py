@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
 from functools import wraps
+from typing import Any
 
 from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.platform import getuser
 
 from airflow_blocked.cli import output
+from airflow_blocked.core import values
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import one_line
-from airflow_blocked.ledger import actions, lookup, queries
+from airflow_blocked.ledger import actions, lookup, queries, settling
 from airflow_blocked.ledger.tables import Block, Cause, Node
 from airflow_blocked.ledger.transaction import Transaction
 from airflow_blocked.ledger.watchdog import Watchdog
@@ -53,6 +56,21 @@ def _target(
     raise Refusal("Give an id from `airflow blocked list`, or DAG_ID RUN_ID, or DAG_ID RUN_ID TASK_ID.")
 
 
+def _json(name: str, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"The {name} is not JSON ({error}). Text needs quotes, as in '\"yes\"'.") from None
+
+
+def _amount(text: str) -> tuple[str, Decimal]:
+    unit, _, amount = text.partition("=")
+    try:
+        return unit.strip(), Decimal(amount)
+    except InvalidOperation:
+        raise Refusal(f"--add {text!r} must be a name and a number, as in usd=2.50.") from None
+
+
 def _block(tx: Transaction, target: object) -> Block:
     if isinstance(target, Node):
         return lookup.block_of(tx, target)
@@ -86,10 +104,55 @@ def show_command(tx: Transaction, args: Namespace) -> None:
 def resume_command(tx: Transaction, args: Namespace) -> str:
     target = _target(tx, args)
     if isinstance(target, tuple):
-        return actions.resume_plan(tx, *target, getuser())
-    if isinstance(target, Cause):
-        return actions.resume_cause(tx, target, getuser())
-    return actions.resume_block(tx, _block(tx, target), getuser())
+        return actions.resume_plan(tx, *target, getuser(), fresh=args.fresh)
+    if isinstance(target, Node):
+        return actions.resume_node(tx, target, getuser(), fresh=args.fresh)
+    if isinstance(target, Block):
+        return actions.resume_block(tx, target, getuser(), fresh=args.fresh)
+    if args.fresh:
+        raise Refusal("--fresh takes a task or a plan, and not a whole cause.")
+    return actions.resume_cause(tx, target, getuser())
+
+
+@_command
+def ack_command(tx: Transaction, args: Namespace) -> str:
+    target = _target(tx, args, follow=True)
+    return settling.acknowledge(
+        tx, target if isinstance(target, Cause) else _block(tx, target).cause, getuser()
+    )
+
+
+def _answer(tx: Transaction, args: Namespace, *, approved: bool) -> str:
+    login = getuser()
+    actor = f"{args.user} (as {login} on the command line)" if args.user not in (None, login) else login
+    block = _block(tx, _target(tx, args))
+    return settling.answer(
+        tx, block, approved=approved, actor=actor, user=args.user or login, comment=args.comment
+    )
+
+
+@_command
+def approve_command(tx: Transaction, args: Namespace) -> str:
+    return _answer(tx, args, approved=True)
+
+
+@_command
+def reject_command(tx: Transaction, args: Namespace) -> str:
+    return _answer(tx, args, approved=False)
+
+
+@_command
+def effects_command(tx: Transaction, args: Namespace) -> str | None:
+    if args.effect_id is None and not (args.happened or args.not_happened):
+        rows = queries.effect_rows(
+            tx, args.dag_id, args.run_id, limit=values.count("--limit", args.limit, least=1)
+        )
+        output.rows(rows, args.output, empty="No effect has been made.")
+        return None
+    if args.effect_id is None or args.happened == args.not_happened:
+        raise Refusal("To settle an effect, give its id and one of --happened and --not-happened.")
+    effect, result = lookup.effect(tx, args.effect_id), _json("result", args.result)
+    return settling.settle_effect(tx, effect, happened=args.happened, actor=getuser(), result=result)
 
 
 @_command
@@ -109,11 +172,7 @@ def suspend_command(tx: Transaction, args: Namespace) -> str:
 
 @_command
 def signal_command(tx: Transaction, args: Namespace) -> str:
-    try:
-        payload = None if args.payload is None else json.loads(args.payload)
-    except (ValueError, RecursionError) as error:
-        raise Refusal(f"The payload is not JSON ({error}). Text needs quotes, as in '\"yes\"'.") from None
-    return actions.signal(tx, args.dag_id, args.run_id, args.name, payload, getuser())
+    return actions.signal(tx, args.dag_id, args.run_id, args.name, _json("payload", args.payload), getuser())
 
 
 @_command
@@ -123,7 +182,14 @@ def dependencies_command(tx: Transaction, args: Namespace) -> None:
 
 @_command
 def budget_command(tx: Transaction, args: Namespace) -> str | None:
+    said = []
     if args.add_retries is not None:
-        return actions.add_retries(tx, args.dag_id, args.run_id, args.add_retries, getuser())
+        said.append(actions.add_retries(tx, args.dag_id, args.run_id, args.add_retries, getuser()))
+    if args.add:
+        said.append(
+            settling.add_to_limits(tx, args.dag_id, args.run_id, dict(map(_amount, args.add)), getuser())
+        )
+    if said:
+        return " ".join(said)
     output.record(queries.budget(tx, args.dag_id, args.run_id), args.output)
     return None

@@ -19,6 +19,13 @@ _TARGET = Arg(
 )
 _MAP_INDEX = Arg(("--map-index",), type=int, default=-1, help="Which instance of a mapped task")
 _RUN = (Arg(("dag_id",), help="The id of the Dag"), Arg(("run_id",), help="The id of the run"))
+_FILTERS = (Arg(("-d", "--dag-id"), help="Only this Dag"), Arg(("-r", "--run-id"), help="Only this run"))
+_ANSWER = (
+    _TARGET,
+    _MAP_INDEX,
+    Arg(("-m", "--comment"), help="For the task and the history"),
+    Arg(("--user",), help="Your name among the approvers, if it is not your login on this machine"),
+)
 
 
 def _command(name: str, summary: str, *args: Arg) -> ActionCommand:
@@ -31,8 +38,7 @@ def get_commands() -> list[GroupCommand]:
         _command(
             "list",
             "List blocked tasks, and those that wait behind them",
-            Arg(("-d", "--dag-id"), help="Only this Dag"),
-            Arg(("-r", "--run-id"), help="Only this run"),
+            *_FILTERS,
             Arg(("--reason",), help="Only this reason"),
             Arg(("--owner",), help="Only this owner"),
             ARG_OUTPUT,
@@ -46,9 +52,28 @@ def get_commands() -> list[GroupCommand]:
         ),
         _command(
             "resume",
-            "Let a blocked task, all tasks of a cause, or a suspended or failed plan go on",
+            "Let a blocked or failed task, all tasks of a cause, or a suspended or failed plan go on",
             _TARGET,
             _MAP_INDEX,
+            Arg(
+                ("--fresh",),
+                action="store_true",
+                help="Drop its steps and cursors. Effects are still not repeated",
+            ),
+        ),
+        _command("ack", "Take a block on, so that it passes to nobody else", _TARGET, _MAP_INDEX),
+        _command("approve", "Approve what a task asks", *_ANSWER),
+        _command("reject", "Reject what a task asks", *_ANSWER),
+        _command(
+            "effects",
+            "List effects, or say whether one in doubt happened",
+            Arg(("effect_id",), nargs="?", help="The effect to settle"),
+            Arg(("--happened",), action="store_true", help="It is out there: never make it again"),
+            Arg(("--not-happened",), action="store_true", help="It is not out there: make it"),
+            Arg(("--result",), help="With --happened: JSON for the effect to return"),
+            *_FILTERS,
+            Arg(("--limit",), type=int, default=200, help="How many to list (default: 200)"),
+            ARG_OUTPUT,
         ),
         _command("fail", "Fail a blocked task", _TARGET, _MAP_INDEX, Arg(("-m", "--message"), help="Why")),
         _command("cancel", "Stop every unfinished task of a run, but for its teardowns", *_RUN),
@@ -66,6 +91,7 @@ def get_commands() -> list[GroupCommand]:
             "Show a run's budget, or raise it",
             *_RUN,
             Arg(("--add-retries",), type=int, metavar="N", help="Add this many to the retry budget"),
+            Arg(("--add",), action="append", metavar="NAME=AMOUNT", help="Add to a limit, as in usd=2.50"),
             ARG_OUTPUT,
         ),
     )

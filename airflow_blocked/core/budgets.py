@@ -109,7 +109,7 @@ def _exhausted(account: Account, spent: Budget) -> Decision:
     # Here Airflow would have failed the task and raised the alarm, so someone must hear of it.
     would_silence = account.node.adopted and not account.heard and spent != "retry_budget"
     asks = account.plan.on_exhausted == "block" and not account.node.exempt and not would_silence
-    return Decision("hold" if asks else "fail", spent=spent)
+    return Decision("hold" if asks or account.node.undoes else "fail", spent=spent)
 
 
 def backoff(node: NodeRules, retries: int, roll: float) -> timedelta | None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from airflow_blocked.core.effects import Status
 from airflow_blocked.core.states import Reason
 
 VERSION = 1
@@ -18,7 +17,7 @@ class SideEffect(BaseModel):
 
     name: str
     key: str
-    status: Literal["started", "in_doubt", "confirmed", "undone"]
+    status: Status
 
 
 class Checkpoint(BaseModel):

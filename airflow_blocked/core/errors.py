@@ -1,12 +1,14 @@
-"""What a task's code raises to block."""
+"""What a task's code raises to block, and what a wait may raise at it."""
 
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Any
 
 from airflow_blocked.core import values
 from airflow_blocked.core.dependency import Trigger
 from airflow_blocked.core.escalation import Escalation
+from airflow_blocked.core.protocol import Subject
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.values import Duration
 
@@ -57,6 +59,35 @@ def check_until(until: datetime | Trigger | None) -> datetime | Trigger | None:
 
 class WaitTimeout(TimeoutError):
     """Nobody answered in time. Unless it is caught, the task fails with no retry."""
+
+
+class Rejected(Exception):
+    """A person said no. Unless it is caught, the task fails with no retry."""
+
+    def __init__(self, message: str, by: str | None = None, comment: str | None = None) -> None:
+        super().__init__(message)
+        self.by = by
+        self.comment = comment
+
+
+class ApprovalTimeout(Rejected, WaitTimeout):
+    """Nobody answered in time, which is also a no."""
+
+
+class ContinueAsNew(BaseException):
+    """What ``continue_as_new`` raises. A unit test can catch it and look at ``state``."""
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        super().__init__("continue_as_new")
+        self.state = state
+
+
+class Waiting(Blocked):
+    """A block that this package raises, for something that the ledger keeps."""
+
+    def __init__(self, reason: Reason, message: str, on: Subject, **options: Any) -> None:
+        super().__init__(reason, message, **options)
+        self.on = on
 
 
 def find_blocked(error: BaseException) -> Blocked | None:

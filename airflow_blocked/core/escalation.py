@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
+from weakref import WeakValueDictionary
 
 from airflow_blocked.core import values
 from airflow_blocked.core.fingerprint import fingerprint
@@ -15,6 +16,14 @@ from airflow_blocked.core.values import Duration
 Notify = Callable[[Any], object]
 
 MAX_LEVELS = 20
+
+
+def _notifier(given: Notify) -> Notify:
+    if not callable(given) or isinstance(given, type):
+        raise TypeError(
+            f"notify holds {given!r}. Give a function of one event, or a notifier such as SmtpNotifier(...)."
+        )
+    return given
 
 
 @dataclass(frozen=True, init=False)
@@ -47,25 +56,40 @@ class Escalation:
         vars(self).update(
             owner=values.name("owner", owner),
             sla=values.duration("sla", sla),
-            notify=tuple(values.function("notify", each) for each in values.several(notify)),
+            notify=tuple(map(_notifier, values.several(notify))),
             then=values.instance("then", then, Escalation),
             notify_after=values.duration("notify_after", notify_after, allow_zero=True),
         )
         if len(self.levels) > MAX_LEVELS:
             raise ValueError(f"The escalation of {owner!r} has more than {MAX_LEVELS} levels.")
+        _made[id(self)] = self
 
     @property
     def levels(self) -> tuple[Escalation, ...]:
         return (self, *(self.then.levels if self.then else ()))
 
+    def notifiers(self, level: int) -> tuple[Notify, ...]:
+        """Those of a level, from 0. One that names none is told through those of the level before it."""
+        return next((each.notify for each in reversed(self.levels[: level + 1]) if each.notify), ())
+
     @property
     def chain(self) -> Chain:
         """What the ledger needs to know. The notifiers stay in the worker."""
+        levels = enumerate(self.levels)
         return Chain(
             key=fingerprint([level.owner for level in self.levels]),
-            levels=tuple(Level(level.owner, level.sla, len(level.notify)) for level in self.levels),
+            levels=tuple(Level(level.owner, level.sla, len(self.notifiers(n))) for n, level in levels),
             notify_after=self.notify_after,
         )
+
+
+_made: WeakValueDictionary[int, Escalation] = WeakValueDictionary()
+
+
+def made_with_key(key: str) -> Escalation | None:
+    """The escalation in this process that has this chain, unless there are several that differ."""
+    found = [each for each in list(_made.values()) if each.chain.key == key]
+    return found[0] if found and all(each == found[0] for each in found) else None
 
 
 def chain_of(escalation: Escalation | None) -> Chain | None:

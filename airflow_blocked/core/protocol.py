@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from airflow_blocked.core.effects import Move
 from airflow_blocked.core.rules import Chain, NodeRules, PlanRules
 from airflow_blocked.core.verdict import Credential, Verdict
 
 #: Task state store keys that start with this are commands.
 KEY_PREFIX = "__airflow_blocked__/"
 MAX_COMMAND_BYTES = 16 * 2**20
+#: After the prefix, this reads a node's journal from a batch on.
+JOURNAL_KEY = "journal/"
+
+#: What of the ledger's a block waits for, and its key.
+Subject = tuple[Literal["question", "effect", "limit"], str]
 
 
 class _Message(Struct, tag=True, omit_defaults=True):
@@ -34,6 +41,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     #: The hash of the trigger that is waited for, and its class.
     trigger: tuple[str, str] | None = None
     signal: str | None = None
+    on: Subject | None = None
     #: A gate that waits for its time, and so is not blocked.
     by_design: bool = False
     escalation: Chain | None = None
@@ -76,9 +84,119 @@ class Done(_Message):
 class AwaitSignal(_Message):
     name: str
     timeout: timedelta | None = None
+    #: A payload from the run's conf, in a tuple. Only a test run heeds it.
+    scripted: tuple[Any] | None = None
 
 
-Command = Enter | Report | Done | AwaitSignal
+class Ask(_Message):
+    """Has a person approved this?"""
+
+    key: str
+    subject: str
+    body: str | None
+    #: The hash of all that is shown, before it was redacted. An answer binds to it.
+    shown: str
+    #: Each one's user id and name.
+    approvers: tuple[tuple[str, str], ...] = ()
+    timeout: timedelta | None = None
+    scripted: Literal["approve", "reject", "timeout"] | None = None
+
+
+class Sealed(Struct, frozen=True):
+    """Encoded values. If they hold a secret, they are stored encrypted."""
+
+    text: str
+    secret: bool = False
+
+
+class BeginEffect(_Message):
+    """The intent."""
+
+    name: str
+    #: The hash of the key, and the key as it may be shown.
+    key: str
+    label: str
+    scope: Literal["plan", "dag"]
+    input_hash: str
+    #: Where the function is defined.
+    origin: str
+    idempotent: bool = False
+    can_reconcile: bool = False
+    #: The arguments that its undo will need, if it has one.
+    undo_arguments: Sealed | None = None
+
+
+class EndEffect(_Message):
+    """The receipt, or word that there will be none."""
+
+    effect: str
+    outcome: Literal["confirmed", "refused", "in_doubt"]
+    result: Sealed | None = None
+    #: Why there is no result.
+    problem: str | None = None
+
+
+class NextUndo(_Message):
+    pass
+
+
+class EndUndo(_Message):
+    effect: str
+    undone: bool
+
+
+class Continue(_Message):
+    state: Sealed
+
+
+class Sync(_Message):
+    """Carries batches, and nothing else."""
+
+
+class Delivered(_Message):
+    letter: int
+    #: The notifiers that have it now, by position, and the first error of the others.
+    reached: tuple[int, ...]
+    error: str | None = None
+    #: Only the body can make the escalation that it is for.
+    needs_body: bool = False
+
+
+Command = (
+    Enter
+    | Report
+    | Done
+    | AwaitSignal
+    | Ask
+    | BeginEffect
+    | EndEffect
+    | NextUndo
+    | EndUndo
+    | Continue
+    | Sync
+    | Delivered
+)
+
+
+class Batch(Struct, frozen=True, omit_defaults=True):
+    """What a node has done since its last command. It is sent until it is known to have arrived."""
+
+    id: str
+    entries: Sealed | None = None
+    artifacts: tuple[str, ...] = ()
+    spent: dict[str, Decimal] = {}
+    #: The node has got further than before.
+    progress: bool = False
+
+
+class JournalPage(Struct, frozen=True):
+    batches: list[str]
+    #: The batch to read on from.
+    more_after: int | None = None
+    #: The node's confirmed effects, by name and key: the hash of the input, and the result.
+    receipts: dict[str, tuple[str, str]] = {}
+    #: What the generation before gave to ``continue_as_new``.
+    carried: str | None = None
 
 
 class Declaration(Struct, frozen=True):
@@ -99,6 +217,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     sequence: Annotated[int, Meta(gt=0, lt=10**9)]
     command: Command
     declaration: Declaration | None = None
+    batches: tuple[Batch, ...] = ()
+    wants_reply: bool = True
 
 
 class Go(_Message):
@@ -109,6 +229,10 @@ class Go(_Message):
     time_left: timedelta | None = None
     #: The trigger that the task waited for has fired.
     fired: bool = False
+    has_journal: bool = False
+    is_test: bool = False
+    #: The ledger may have letters to send when the body ends.
+    expects_mail: bool = False
 
 
 class Check(_Message):
@@ -119,7 +243,7 @@ class Check(_Message):
 
 
 class Park(_Message):
-    mode: Literal["sleep", "defer", "reschedule"]
+    mode: Literal["sleep", "defer", "reschedule", "await_input"]
     wait: timedelta
     #: This task leads its cause, and holds the trigger for all.
     watch: Literal["probe", "trigger", "credential"] | None = None
@@ -146,7 +270,48 @@ class Noted(_Message):
     pass
 
 
-Order = Go | Check | Park | RetryLater | Fail | Answer | Noted
+class Skip(_Message):
+    pass
+
+
+class Turn(_Message):
+    """What to do about an effect."""
+
+    move: Move
+    effect: str
+    idempotency_key: str
+    result: str | None = None
+    #: Why a confirmed effect has no result, or why it must wait.
+    problem: str | None = None
+
+
+class Undo(_Message):
+    move: Literal["undo", "reconcile", "wait", "doubt", "plan_succeeded"]
+    effect: str = ""
+    name: str = ""
+    origin: str = ""
+    idempotency_key: str = ""
+    arguments: str | None = None
+    result: str | None = None
+    text: str = ""
+
+
+Order = Go | Check | Park | RetryLater | Fail | Answer | Noted | Skip | Turn | Undo
+
+
+class Letter(Struct, frozen=True):
+    """A message for the worker to send, as only a worker has the author's notifiers."""
+
+    id: int
+    event: dict[str, Any]
+    chain_key: str
+    #: The levels whose notifiers get it, from 0, and those notifiers that have it already.
+    levels: tuple[int, ...]
+    reached: tuple[int, ...]
+    timeout: timedelta
+    #: It is the block's own escalation, or else the nearest one, given this dependency.
+    own: bool = False
+    dependency: str | None = None
 
 
 class Reply(_Message):
@@ -155,7 +320,10 @@ class Reply(_Message):
     order: Order
     attempt: int
     retries_left: int
-    checkpoint: dict[str, Any]
+    checkpoint: dict[str, Any] | None = None
+    #: The limit of the plan that is spent, and a sentence that says so.
+    exhausted: tuple[str, str] | None = None
+    mail: tuple[Letter, ...] = ()
     #: For the task's log.
     lines: tuple[str, ...] = ()
 
@@ -166,3 +334,7 @@ class Refusal(Exception):
 
 class NotFound(Refusal):
     """What was named does not exist."""
+
+
+class Forbidden(Refusal):
+    """This person may not do it."""

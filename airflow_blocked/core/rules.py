@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import timedelta
+from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
+
+UNDO_TASK_ID = "blocked_compensate"
 
 ParkMode = Literal["auto", "defer", "reschedule"]
 
@@ -66,6 +69,9 @@ class PlanRules(Struct, frozen=True, omit_defaults=True):
     fail_fast: bool = False
     on_exhausted: Literal["fail", "block"] = "fail"
     escalation: Chain | None = None
+    limits: dict[str, Decimal] = {}
+    compensate: bool = False
+    max_generations: int = 100
 
 
 class NodeRules(Struct, frozen=True, omit_defaults=True):
@@ -79,6 +85,8 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     adopted: bool = False
     #: A teardown, which no limit of the plan may stop.
     exempt: bool = False
+    #: The task that undoes a failed plan. It never gives up without asking.
+    undoes: bool = False
     has_ready: bool = False
     total_timeout: timedelta | None = None
     max_blocked: timedelta | None = None

@@ -16,3 +16,7 @@ class Settings(Struct, frozen=True):
     test_max_blocked: timedelta
     test_max_rechecks: int
     listener: bool
+    notify_timeout: timedelta
+    fallback_notifier: str
+    fallback_after: timedelta
+    base_url: str

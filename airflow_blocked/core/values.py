@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -109,3 +110,17 @@ def several(value: object) -> tuple[Any, ...]:
     if isinstance(value, Iterable) and not isinstance(value, str | type):
         return tuple(value)
     return (value,)
+
+
+def amounts(setting: str, given: Mapping[str, float | Decimal]) -> dict[str, Decimal]:
+    """Sums of money, tokens or the like, by name. Decimal, so that ten cents ten times is a dollar."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{setting}={given!r} must map names to amounts, such as {{'usd': 5}}.")
+    result = {}
+    for unit, amount in given.items():
+        is_number = isinstance(amount, int | float | Decimal) and not isinstance(amount, bool)
+        exact = Decimal(str(amount)) if is_number else Decimal("nan")
+        if not exact.is_finite() or not 0 <= exact <= 10**18:
+            raise ValueError(f"{setting}: {unit}={amount!r} must be a number, zero or more.")
+        result[name(setting, unit)] = exact
+    return result

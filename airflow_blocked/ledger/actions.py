@@ -8,16 +8,17 @@ from typing import Any
 from sqlalchemy import select
 
 from airflow_blocked.core import values
+from airflow_blocked.core.graph import Key
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.text import moment, plural
-from airflow_blocked.ledger import blocks, lookup, nodes, plans, reconcile, signals, waking
+from airflow_blocked.ledger import blocks, journal, lookup, nodes, plans, reconcile, signals, waking
 from airflow_blocked.ledger.tables import Block, Cause, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 MAX_PAYLOAD_BYTES = 64 * 1024
 
 
-def _audit(tx: Transaction, action: str, text: str, actor: str, about: Plan | Block | Cause) -> str:
+def audit(tx: Transaction, action: str, text: str, actor: str, about: Plan | Block | Cause) -> str:
     if isinstance(about, Block):
         tx.record(action, text, node=about.node, cause=about.cause, actor=actor)
         tx.airflow.audit(action, text, actor, *about.node.address)
@@ -30,8 +31,18 @@ def _audit(tx: Transaction, action: str, text: str, actor: str, about: Plan | Bl
     return text
 
 
-def _lock_open(tx: Transaction, block: Block) -> Block:
+def checked_payload(payload: Any) -> Any:
+    if len(json.dumps(payload, allow_nan=False)) > MAX_PAYLOAD_BYTES:
+        raise ValueError(f"The value is over the limit of {MAX_PAYLOAD_BYTES:,} bytes.")
+    return payload
+
+
+def lock_node(tx: Transaction, block: Block) -> None:
     reconcile.node_with_task(tx, reconcile.lock(tx, block.node))
+
+
+def lock_open(tx: Transaction, block: Block) -> Block:
+    lock_node(tx, block)
     tx.lock_cause(block.cause)
     if ended_at := tx.lock(block).ended_at:
         outcome = (block.outcome or "").replace("_", " ")
@@ -48,35 +59,48 @@ def _set_going(tx: Transaction, waiting: list[Block], actor: str | None) -> None
         waking.wake(tx, block)
 
 
-def _check_resumable(cause: Cause) -> None:
+def _check_resumable(tx: Transaction, cause: Cause) -> None:
+    if cause.kind == "question":
+        raise Refusal("resume never approves. Use `airflow blocked approve` or `reject`.")
     if cause.kind == "suspension":
         raise Refusal("The whole plan is suspended. Resume it by its Dag id and run id.")
-    if cause.kind == "platform":
-        raise Refusal(f"{cause.message} The tasks go on by themselves once that is mended.")
+    if cause.kind in blocks.NOT_RESUMABLE:
+        block = tx.session.scalar(blocks.open_on(cause).limit(1))
+        raise Refusal(f"{cause.message} It goes on when {block.condition if block else 'that is mended'}.")
 
 
-def resume_block(tx: Transaction, block: Block, actor: str) -> str:
-    _check_resumable(_lock_open(tx, block).cause)
+def resume_block(tx: Transaction, block: Block, actor: str, *, fresh: bool = False) -> str:
+    _check_resumable(tx, lock_open(tx, block).cause)
+    if fresh:
+        journal.drop(tx, block.node)
     _set_going(tx, [block], actor)
-    return _audit(tx, "resume", f"Resumed {block.node.label}.", actor, block)
+    return audit(tx, "resume", f"Resumed {block.node.label}{', from its start' * fresh}.", actor, block)
+
+
+def resume_node(tx: Transaction, node: Node, actor: str, *, fresh: bool = False) -> str:
+    """A blocked task goes on. A failed one is cleared with its descendants; with ``fresh``, any ended one."""
+    task = tx.airflow.task(node.address)
+    if task and (task.has_failed or (fresh and task.has_ended)):
+        return _clear(tx, node.plan.dag_id, node.plan.run_id, [task.key], actor, fresh=fresh)
+    return resume_block(tx, lookup.block_of(tx, node), actor, fresh=fresh)
 
 
 def resume_cause(tx: Transaction, cause: Cause, actor: str) -> str:
     if closed_at := tx.lock_cause(cause).closed_at:
         raise Refusal(f"Cause {cause.public_id} ended at {moment(closed_at)}.")
-    _check_resumable(cause)
+    _check_resumable(tx, cause)
     waiting = tx.all(blocks.open_on(cause, Block.waiting).order_by(Block.id))
     _set_going(tx, waiting, actor)
-    return _audit(tx, "resume", f"Resumed {plural(len(waiting), 'task')}.", actor, cause)
+    return audit(tx, "resume", f"Resumed {plural(len(waiting), 'task')}.", actor, cause)
 
 
 def fail_block(tx: Transaction, block: Block, actor: str, why: str | None = None) -> str:
-    node = _lock_open(tx, block).node
+    node = lock_open(tx, block).node
     block.next_check_at = None
     waking.wake(tx, block)
     said = f" ({why})" if why else ""
     nodes.fail(tx, node, "failed_by_person", f"{actor} failed it{said}. It was blocked: {block.message}")
-    return _audit(tx, "fail", f"Failed {node.label}{said}.", actor, block)
+    return audit(tx, "fail", f"Failed {node.label}{said}.", actor, block)
 
 
 def _live_plan(tx: Transaction, dag_id: str, run_id: str) -> Plan:
@@ -93,10 +117,10 @@ def suspend(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
     if plan.suspended_by:
         raise Refusal(f"{plan.suspended_by} has already suspended this plan.")
     plan.suspended_by = actor
-    return _audit(tx, "suspend", "Suspended: the plan starts nothing more until it is resumed.", actor, plan)
+    return audit(tx, "suspend", "Suspended: the plan starts nothing more until it is resumed.", actor, plan)
 
 
-def resume_plan(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
+def resume_plan(tx: Transaction, dag_id: str, run_id: str, actor: str, *, fresh: bool = False) -> str:
     """Lift a suspension; else clear the failed nodes and their descendants."""
     run = plans.find_run(tx, dag_id, run_id)
     known = plans.find(tx, run)
@@ -105,20 +129,29 @@ def resume_plan(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
         plan.suspended_by = None
         if cause := blocks.open_cause(tx, plan, "suspension"):
             _set_going(tx, tx.all(blocks.open_on(cause).order_by(Block.id)), None)
-        return _audit(tx, "resume", "The plan is no longer suspended.", actor, plan)
+        return audit(tx, "resume", "The plan is no longer suspended.", actor, plan)
 
-    graph = lookup.graph(tx, dag_id, run_id)
     failed = [task.key for task in tx.airflow.tasks(dag_id, run_id) if task.has_failed]
     if not failed:
         raise Refusal(
             "This plan is not suspended, and no task of it has failed. To resume a block, give its id."
         )
+    return _clear(tx, dag_id, run_id, failed, actor, fresh=fresh)
+
+
+def _clear(tx: Transaction, dag_id: str, run_id: str, keys: list[Key], actor: str, *, fresh: bool) -> str:
+    known = lookup.nodes_of(tx, dag_id, run_id)
+    undone = [key for key, node in known.items() if node.undone]
+    chosen = lookup.graph(tx, dag_id, run_id).with_descendants([*keys, *undone])
     # Before the plan's lock, as this waits for Airflow's rows.
-    cleared = tx.airflow.clear(dag_id, run_id, graph.with_descendants(failed))
+    cleared = tx.airflow.clear(dag_id, run_id, chosen)
     plan = plans.lock(tx, plans.find_run(tx, dag_id, run_id))
     plan.suspended_by = None
-    return _audit(
-        tx, "resume", f"Cleared {plural(cleared, 'task')}: the failed, and those after them.", actor, plan
+    for key in chosen & known.keys() if fresh else ():
+        journal.drop(tx, tx.lock(known[key]))
+    what = "the failed, the undone" if undone else "the failed"
+    return audit(
+        tx, "resume", f"Cleared {plural(cleared, 'task')}: {what}, and those after them.", actor, plan
     )
 
 
@@ -127,13 +160,12 @@ def cancel(tx: Transaction, dag_id: str, run_id: str, actor: str) -> str:
     plan.stop, plan.stop_note = "cancelled", f"{actor} cancelled the plan"
     plans.stop_tasks(tx, plan)
     reconcile.run_with_tasks(tx, dag_id, run_id)
-    return _audit(tx, "cancel", "Cancelled. Teardowns still run.", actor, plan)
+    return audit(tx, "cancel", "Cancelled. Teardowns still run.", actor, plan)
 
 
 def signal(tx: Transaction, dag_id: str, run_id: str, name: str, payload: Any, actor: str) -> str:
     values.name("name", name)
-    if len(json.dumps(payload, allow_nan=False)) > MAX_PAYLOAD_BYTES:
-        raise ValueError(f"The payload is over the limit of {MAX_PAYLOAD_BYTES:,} bytes.")
+    checked_payload(payload)
     plan = _live_plan(tx, dag_id, run_id)
     if signals.find(tx, plan, name):
         raise Refusal(f"The signal {name!r} has already been sent to this run.")
@@ -143,7 +175,7 @@ def signal(tx: Transaction, dag_id: str, run_id: str, name: str, payload: Any, a
     for block in waiting:
         waking.wake(tx, block)
     heard = f"to {plural(len(waiting), 'waiting task')}" if waiting else "and kept for whoever waits for it"
-    return _audit(tx, "signal", f"The signal {name!r} was sent {heard}.", actor, plan)
+    return audit(tx, "signal", f"The signal {name!r} was sent {heard}.", actor, plan)
 
 
 def add_retries(tx: Transaction, dag_id: str, run_id: str, retries: int, actor: str) -> str:
@@ -158,6 +190,6 @@ def add_retries(tx: Transaction, dag_id: str, run_id: str, retries: int, actor: 
         if block := blocks.current(tx, reconcile.lock(tx, node)):
             block.next_check_at = tx.now
             waking.wake(tx, block)
-    return _audit(
+    return audit(
         tx, "budget", f"The retry budget is now {total}, of which {plan.retries} are spent.", actor, plan
     )

@@ -14,10 +14,12 @@ from airflow_blocked.core.rules import Chain
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import span, storable
 from airflow_blocked.ledger import escalations, plans
-from airflow_blocked.ledger.tables import Block, Cause, CauseKind, Dependency, Node, Plan
+from airflow_blocked.ledger.tables import Block, Cause, CauseKind, Dependency, Node, Plan, Question
 from airflow_blocked.ledger.transaction import Transaction
 
-_WITHIN_A_PLAN = ("own", "signal", "budget", "suspension")
+_WITHIN_A_PLAN = ("own", "signal", "budget", "suspension", "question", "limit")
+#: Causes that a person ends with an action of their own, and never by ``resume``.
+NOT_RESUMABLE = ("question", "effect", "limit", "suspension", "platform")
 
 
 class Obstruction(Struct, kw_only=True):
@@ -27,6 +29,7 @@ class Obstruction(Struct, kw_only=True):
     #: With ``kind``, what makes two causes the same one.
     identity: object = None
     subject: str = ""
+    about: str | None = None
     reason: Reason
     message: str
     condition: str
@@ -44,6 +47,10 @@ def cause_key(plan: Plan, kind: CauseKind, identity: object) -> str:
 
 def open_cause(tx: Transaction, plan: Plan, kind: CauseKind, identity: object = None) -> Cause | None:
     return tx.locked(select(Cause).where(Cause.open_key == cause_key(plan, kind, identity)))
+
+
+def open_causes_about(tx: Transaction, kind: CauseKind, about: str) -> list[Cause]:
+    return tx.all(select(Cause).where(Cause.closed_at.is_(None), Cause.kind == kind, Cause.about == about))
 
 
 def open_on(cause: Cause, *conditions: Any) -> Select[Block]:
@@ -95,6 +102,7 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
             plan_id=plan.id if plan.is_test or what.kind in _WITHIN_A_PLAN else None,
             dependency_id=what.dependency and what.dependency.id,
             is_test=plan.is_test,
+            about=what.about,
             reason=what.reason,
             message=message,
             opened_at=tx.now,
@@ -115,6 +123,8 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
     block.reason, block.message, block.condition = what.reason, message, what.condition
     block.manual, block.by_design, block.next_check_at = what.manual, what.by_design, what.next_check_at
     block.waiting, block.fired, block.resumed_by = True, False, None
+    block.chain_key = chain.key if chain and chain.heard else None
+    block.own_chain, block.needs_body = what.chain is not None, False
     tx.add(block)
     if is_new:
         tx.record("blocked", f"{what.reason}: {message}", node=node, cause=cause)
@@ -153,22 +163,35 @@ def time_blocked(tx: Transaction, node: Node, *conditions: Any) -> timedelta:
     return sum((end - start for start, end in spans if end), timedelta(0))
 
 
-def end(tx: Transaction, block: Block, outcome: str) -> None:
-    """End a block whose cause is locked. The last one closes the cause."""
+def end(tx: Transaction, block: Block, outcome: str, *, note: str | None = None) -> None:
+    """End a block whose cause is locked. The last one closes the cause, and ``note`` says how."""
     cause = block.cause
     block.ended_at, block.outcome, block.waiting, block.parked_at = tx.now, outcome, False, None
     if cause.leader_id == block.id:
         cause.leader_id = None
+    if cause.kind == "question" and outcome not in ("passed", "approved", "rejected", "timed_out"):
+        _take_down_question(tx, block)
     text = f"The block ended after {span(tx.now - block.since)}: {outcome.replace('_', ' ')}."
     tx.record("unblocked", text, node=block.node, cause=cause)
     if block.canary and outcome == "passed" and cause.kind in ("credential", "trigger"):
         clear(tx, cause)
     if tx.session.scalar(open_on(cause).limit(1)) is None:
-        close(tx, cause)
+        has_cleared = cause.cleared or outcome in ("passed", "at_fault")
+        close(tx, cause, block.node, note or ("It has cleared." if has_cleared else None))
 
 
-def close(tx: Transaction, cause: Cause) -> None:
+def _take_down_question(tx: Transaction, block: Block) -> None:
+    asked = select(Question).where(
+        Question.node_id == block.node_id, Question.status == "open", ~Question.withdrawn
+    )
+    for question in tx.all(asked):
+        question.withdrawn = True
+        tx.airflow.close_request(block.node.address, question.options)
+
+
+def close(tx: Transaction, cause: Cause, by: Node | None, note: str | None) -> None:
     cause.closed_at, cause.open_key = tx.now, None
+    escalations.note_closed(tx, cause, by, note)
 
 
 def clear(tx: Transaction, cause: Cause, *conditions: Any, fired: bool = False) -> None:

@@ -8,19 +8,47 @@ import msgspec
 from sqlalchemy import select
 
 from airflow_blocked.core.protocol import (
+    JOURNAL_KEY,
+    Answer,
+    Ask,
     AwaitSignal,
+    BeginEffect,
+    Check,
     Command,
+    Continue,
     Declaration,
+    Delivered,
     Done,
+    EndEffect,
+    EndUndo,
     Enter,
+    Fail,
+    Go,
+    NextUndo,
+    Noted,
     Order,
     Refusal,
     Reply,
     Report,
     Request,
+    Sync,
 )
 from airflow_blocked.core.states import NodeState
-from airflow_blocked.ledger import blocks, entry, nodes, outcomes, plans, signals
+from airflow_blocked.ledger import (
+    blocks,
+    compensation,
+    effects,
+    entry,
+    generations,
+    journal,
+    limits,
+    mail,
+    nodes,
+    outcomes,
+    plans,
+    questions,
+    signals,
+)
 from airflow_blocked.ledger.tables import Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
@@ -52,34 +80,56 @@ def apply(tx: Transaction, address: Address, request: Request) -> None:
         node = _arrive(tx, plan, node, run, task, request, request.declaration)
     assert node is not None
 
+    journal.append(tx, node, request.batches)
+    if any(batch.progress for batch in request.batches):
+        nodes.note_progress(tx, node)
     order = _dispatch(tx, node, request.command)
-    may_be_blocked = node.state in (NodeState.BLOCKED, NodeState.DEFERRED)
-    reply = Reply(
-        order=order,
-        attempt=node.retries + 1,
-        retries_left=nodes.account(node).retries_left,
-        checkpoint=nodes.checkpoint(node, blocks.peek(tx, node) if may_be_blocked else None).model_dump(
-            mode="json"
-        ),
-        lines=tuple(tx.lines),
+    node.sequence = request.sequence
+    node.reply = (
+        msgspec.json.encode(_reply(tx, node, request.command, order)).decode()
+        if request.wants_reply
+        else None
     )
-    node.sequence, node.reply = request.sequence, msgspec.json.encode(reply).decode()
     tx.session.flush()
 
 
-def reply_to(tx: Transaction, address: Address, command_id: str) -> str | None:
-    launch, _, sequence = command_id.partition("/")
-    if not sequence.isdecimal() or len(sequence) > 9:
+def _reply(tx: Transaction, node: Node, command: Command, order: Order) -> Reply:
+    has_stopped = isinstance(command, Enter | Report | Done | Continue) or isinstance(order, Fail)
+    checkpoint = None
+    if has_stopped:
+        may_be_blocked = node.state in (NodeState.BLOCKED, NodeState.DEFERRED)
+        checkpoint = nodes.checkpoint(tx, node, blocks.peek(tx, node) if may_be_blocked else None)
+    carries_mail = isinstance(order, Answer) or (has_stopped and not isinstance(order, Go | Check))
+    return Reply(
+        order=order,
+        attempt=node.retries + 1,
+        retries_left=nodes.account(node).retries_left,
+        checkpoint=checkpoint.model_dump(mode="json") if checkpoint else None,
+        exhausted=limits.exhausted(tx, node),
+        mail=mail.hand_out(tx, node) if carries_mail else (),
+        lines=tuple(tx.lines),
+    )
+
+
+def read(tx: Transaction, address: Address, key: str) -> str | None:
+    """The reply to a command, or a page of the journal. Only the task that it is for can read it."""
+    launch, _, number = key.removeprefix(JOURNAL_KEY).partition("/")
+    if not number.isdecimal() or len(number) > 18:
         return None
     dag_id, run_id, task_id, map_index = address
-    return tx.session.scalar(
-        select(Node.reply)
-        .join(Plan)
-        .where(Node.launch == launch, Node.sequence == int(sequence))
-        .where(
-            Plan.dag_id == dag_id, Plan.run_id == run_id, Node.task_id == task_id, Node.map_index == map_index
-        )
+    its_own = (
+        Plan.dag_id == dag_id,
+        Plan.run_id == run_id,
+        Node.task_id == task_id,
+        Node.map_index == map_index,
     )
+    if key.startswith(JOURNAL_KEY):
+        node = tx.session.scalar(select(Node).join(Plan).where(Node.launch == launch, *its_own))
+        return msgspec.json.encode(journal.page(tx, node, int(number))).decode() if node else None
+    row = tx.session.execute(
+        select(Node.sequence, Node.reply).join(Plan).where(Node.launch == launch, *its_own)
+    ).first()
+    return row.reply if row and row.sequence == int(number) else None
 
 
 def _dispatch(tx: Transaction, node: Node, command: Command) -> Order:
@@ -92,6 +142,22 @@ def _dispatch(tx: Transaction, node: Node, command: Command) -> Order:
             return outcomes.done(tx, node, command)
         case AwaitSignal():
             return signals.answer(tx, node, command)
+        case Ask():
+            return questions.ask(tx, node, command)
+        case BeginEffect():
+            return effects.begin(tx, node, command)
+        case EndEffect():
+            return effects.end(tx, node, command)
+        case NextUndo():
+            return compensation.next_undo(tx, node)
+        case EndUndo():
+            return compensation.end_undo(tx, node, command)
+        case Continue():
+            return generations.continue_as_new(tx, node, command)
+        case Delivered():
+            return mail.delivered(tx, node, command)
+        case Sync():
+            return Noted()
 
 
 def _arrive(
@@ -124,9 +190,15 @@ def _arrive(
     relaunched = node.try_number == task.try_number and node.state is NodeState.RUNNING and not resumed
     node.rules, node.launch, node.settled = declared.node, request.launch, False
     node.attempt_id, node.try_number = task.id, task.try_number
+    has_changed = node.input_hash and declared.input_hash and node.input_hash != declared.input_hash
     node.input_hash = declared.input_hash or node.input_hash
     if node.id is None:
         tx.add(node)
+    if has_changed and journal.drop(tx, node):
+        tx.tell(
+            node, "replay", "The task's input has changed, so its steps and cursors are dropped. It replays."
+        )
+    effects.doubt_those_of(tx, node)
     node.accounted_try -= relaunched
     while node.accounted_try < task.try_number - 1:
         nodes.lose_try(tx, node)

@@ -6,10 +6,20 @@ from msgspec.structs import replace
 
 from airflow_blocked.core import pacing
 from airflow_blocked.core.budgets import Decision
-from airflow_blocked.core.protocol import Check, Enter, Fail, Go, Order
+from airflow_blocked.core.protocol import Check, Enter, Fail, Go, Order, Skip
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import span, storable
-from airflow_blocked.ledger import blocks, credentials, dependencies, nodes, parking, steering
+from airflow_blocked.ledger import (
+    blocks,
+    compensation,
+    credentials,
+    dependencies,
+    mail,
+    nodes,
+    parking,
+    questions,
+    steering,
+)
 from airflow_blocked.ledger.blocks import Obstruction
 from airflow_blocked.ledger.tables import Block, Dependency, Node
 from airflow_blocked.ledger.transaction import Transaction
@@ -30,7 +40,7 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
 
     overdue = False
     if block and block.waiting:
-        block.parked_at = None
+        block.parked_at = block.called_at = None
         overdue = block.expires_at <= tx.now and not block.resumed_by
         if overdue and (block.manual or not blocks.is_unheard(node, block.cause)):
             why = f"it has been blocked for too long ({span(tx.now - block.since)}). {block.message}"
@@ -58,11 +68,16 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
     return _go(tx, node, block)
 
 
-def _stop(tx: Transaction, node: Node, *, continues: bool) -> Fail | None:
+def _stop(tx: Transaction, node: Node, *, continues: bool) -> Fail | Skip | None:
     if node.doomed:
         return nodes.stay_failed(tx, node)
     plan = node.plan
-    if plan.stop and not node.rules.exempt and not (continues and plan.stop == "fail_fast"):
+    if plan.compensated and not node.rules.exempt and (why := compensation.rearm(tx, plan)):
+        return nodes.fail(tx, node, "compensated", why)
+    if plan.stop and not node.rules.exempt and not (continues and plan.stop != "cancelled"):
+        if plan.stop == "continued":
+            nodes.finish(tx, node, NodeState.CANCELLED, "skipped", plan.stop_note or "")
+            return Skip()
         return nodes.fail(tx, node, plan.stop, plan.stop_note or "")
     return nodes.fail_if_late(tx, node)
 
@@ -70,8 +85,12 @@ def _stop(tx: Transaction, node: Node, *, continues: bool) -> Fail | None:
 def _is_over(tx: Transaction, block: Block, command: Enter) -> bool | Check:
     """Whether the wait is over. A wake is only a hint."""
     cause = block.cause
-    if block.resumed_by or block.canary:
+    if block.resumed_by or block.canary or block.needs_body:
         return True
+    if cause.kind == "question" and (question := questions.find(tx, block.node, cause.about)):
+        questions.absorb(tx, question)
+        block.next_check_at = questions.next_look(tx, question)
+        return question.status != "open"
     if cause.kind == "suspension":
         return not block.node.plan.suspended_by
     if block.manual:
@@ -169,7 +188,8 @@ def _go(tx: Transaction, node: Node, block: Block | None, *, continues: bool = F
         if block.cause.kind == "dependency":
             steering.steer(tx, block.cause)
         tx.tell(node, "resumed", f"Going on after {span(tx.now - block.since)} on {block.reason}.")
-        if block.manual or block.by_design or block.cause.kind == "capacity":
+        is_past = block.manual or block.by_design or block.cause.kind in ("capacity", "effect", "limit")
+        if is_past and not block.needs_body:
             blocks.end(tx, block, "passed")
     elif node.state is not NodeState.DEFERRED:
         tx.record("started", f"Attempt {node.retries + 1} started, as try {node.try_number}.", node=node)
@@ -181,4 +201,7 @@ def _go(tx: Transaction, node: Node, block: Block | None, *, continues: bool = F
         entry="resumed" if continues else "saved" if node.has_continuation else "start",
         time_left=node.deadline - tx.now if node.deadline else None,
         fired=fired,
+        has_journal=node.has_journal or node.has_effects or node.plan.carried is not None,
+        is_test=node.plan.is_test,
+        expects_mail=bool(block and block.cause.told) or mail.is_waiting(tx, node),
     )

@@ -12,7 +12,7 @@ from airflow_blocked.core.protocol import NotFound, Refusal
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.core.text import task_label
 from airflow_blocked.ledger import blocks, plans
-from airflow_blocked.ledger.tables import Block, Cause, Node
+from airflow_blocked.ledger.tables import Block, Cause, Effect, Node
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -45,6 +45,13 @@ def by_id(tx: Transaction, public_id: str, *, follow: bool = False) -> Block | C
     if "/" in public_id and not follow:
         raise Refusal(f"That task only waits behind {found.public_id}. Act on {found.public_id} instead.")
     return found
+
+
+def effect(tx: Transaction, public_id: str) -> Effect:
+    match = re.fullmatch(r"e(\d{1,18})", public_id.strip())
+    if found := tx.session.get(Effect, int(match[1])) if match else None:
+        return found
+    raise NotFound(f"No effect has the id {public_id!r}. `airflow blocked effects` shows the ids.")
 
 
 def nodes_of(tx: Transaction, dag_id: str, run_id: str) -> dict[Key, Node]:

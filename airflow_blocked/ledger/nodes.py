@@ -5,17 +5,17 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
 from airflow_blocked.core import budgets
 from airflow_blocked.core.budgets import Account, Budget, Decision
-from airflow_blocked.core.checkpoint import Checkpoint
+from airflow_blocked.core.checkpoint import Checkpoint, SideEffect
 from airflow_blocked.core.protocol import Fail
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import span, storable
-from airflow_blocked.ledger import blocks, dependencies, plans
+from airflow_blocked.ledger import blocks, dependencies, effects, escalations, journal, plans, questions
 from airflow_blocked.ledger.blocks import Obstruction
-from airflow_blocked.ledger.tables import Block, Node, Wait
+from airflow_blocked.ledger.tables import Block, Effect, Node, Wait
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -80,8 +80,12 @@ def fail_if_late(tx: Transaction, node: Node) -> Fail | None:
 def fail(tx: Transaction, node: Node, ending: str, why: str) -> Fail:
     """Decide that the node fails. It does so in a worker, where Airflow runs its callbacks."""
     cancelled = ending in ("cancelled", "fail_fast")
+    block = blocks.current(tx, node)
     finish(tx, node, NodeState.CANCELLED if cancelled else NodeState.FAILED, ending, why)
     node.doomed = True
+    escalations.note_failure(
+        tx, node, block.cause.chain if block and block.own_chain else blocks.chain_for(node)
+    )
     return Fail()
 
 
@@ -96,6 +100,7 @@ def finish(tx: Transaction, node: Node, state: NodeState, ending: str | None = N
     if block := blocks.current(tx, node):
         went_through = not block.waiting and ending in (None, "skipped", "not_retryable")
         blocks.end(tx, block, "passed" if went_through else ending or "marked_success")
+    effects.doubt_those_of(tx, node)
     if node.rules.needs:
         dependencies.give_up_places(tx, node)
     node.state, node.ending, node.has_continuation = state, ending, False
@@ -116,6 +121,11 @@ def note_clear(tx: Transaction, node: Node, task: TaskView) -> None:
         blocks.end(tx, block, "cleared")
     if not node.rules.exempt:
         node.plan.retries = max(node.plan.retries - node.retries, 0)
+    recomputes = node.state is NodeState.SUCCEEDED
+    if recomputes:
+        journal.drop(tx, node)
+    questions.withdraw(tx, node, approved_too=recomputes or node.undone)
+    effects.doubt_those_of(tx, node)
     plans.reopen(tx, node.plan)
     tx.session.execute(delete(Wait).where(Wait.node_id == node.id))
     tx.record("cleared", "Cleared: the budget is whole again.", node=node)
@@ -123,12 +133,13 @@ def note_clear(tx: Transaction, node: Node, task: TaskView) -> None:
     node.retries = node.crashes = node.skipped_rechecks = 0
     node.ending = node.note = node.reason = node.debt = None
     node.went_at = node.first_outage_at = node.retry_at = node.deadline = None
-    node.doomed = node.was_ready = node.in_body = node.parked = node.has_continuation = False
+    node.doomed = node.was_ready = node.in_body = node.parked = node.has_continuation = node.undone = False
 
 
 def lose_try(tx: Transaction, node: Node) -> bool:
     """Settle the next try that ended with no report. True if the task should come back at once."""
     node.accounted_try += 1
+    effects.doubt_those_of(tx, node)
     if node.doomed:
         return True
     if node.state in (NodeState.BLOCKED, NodeState.DEFERRED) and not node.in_body:
@@ -151,16 +162,31 @@ def lose_try(tx: Transaction, node: Node) -> bool:
     return decision.action == "hold"
 
 
-def checkpoint(node: Node, block: Block | None) -> Checkpoint:
-    waiting = block if block and block.waiting else None
+def note_progress(tx: Transaction, node: Node) -> None:
+    """The node has got further than before, or has run for long, so whatever blocked it is past."""
+    node.progress_at, node.first_outage_at = tx.now, None
+    if (found := blocks.peek(tx, node)) and not found.waiting and found.cause.kind != "question":
+        dependencies.lock_all(tx, node)
+        if block := blocks.current(tx, node):
+            if block.canary and block.cause.dependency:
+                dependencies.recover(tx, node, block.cause.dependency)
+            blocks.end(tx, block, "passed")
+
+
+def checkpoint(tx: Transaction, node: Node, block: Block | None) -> Checkpoint:
+    plan, waiting = node.plan, block if block and block.waiting else None
+    made = (
+        select(Effect).where(Effect.node_id == node.id, Effect.status != "absent").order_by(Effect.id.desc())
+    )
+    latest = tx.all(made.limit(journal.IN_CHECKPOINT)) if node.has_effects else []
     return Checkpoint(
-        plan_id=f"{node.plan.dag_id}/{node.plan.run_id}",
-        generation=1,
+        plan_id=f"{plan.dag_id}/{plan.first_run_id}",
+        generation=plan.generation,
         node_id=node.label,
         attempt_id=node.attempt_id,
         input_hash=node.input_hash,
-        artifacts=[],
-        side_effects=[],
+        artifacts=list(node.artifacts),
+        side_effects=[SideEffect(name=e.name, key=e.label, status=e.status) for e in reversed(latest)],
         retry_count=node.retries,
         blocked_reason=node.reason,
         resume_condition=waiting.condition if waiting else None,

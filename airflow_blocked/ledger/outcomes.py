@@ -9,7 +9,19 @@ from airflow_blocked.core.budgets import Decision
 from airflow_blocked.core.protocol import Done, Failure, Noted, Order, Report, RetryLater
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import moment, span
-from airflow_blocked.ledger import blocks, credentials, dependencies, nodes, parking, signals, steering
+from airflow_blocked.ledger import (
+    blocks,
+    credentials,
+    dependencies,
+    effects,
+    escalations,
+    limits,
+    nodes,
+    parking,
+    questions,
+    signals,
+    steering,
+)
 from airflow_blocked.ledger.blocks import Obstruction
 from airflow_blocked.ledger.tables import Block, Dependency, Node
 from airflow_blocked.ledger.transaction import Transaction
@@ -83,6 +95,7 @@ def report(tx: Transaction, node: Node, command: Report) -> Order:
     if (decision.pays and not failure.trigger) or command.too_late_to_park:
         # A paid run is a try of its own to Airflow. The task parks when that one begins.
         block.canary = False
+        escalations.advance(tx, block.cause)
         steering.steer(tx, block.cause)
         tx.lines.append(parking.describe(tx, block))
         return _retry(tx, node, decision.delay if decision.pays else timedelta(0), failure)
@@ -116,7 +129,7 @@ def _note_return(tx: Transaction, block: Block, failure: Failure) -> None:
 
 
 def _retry(tx: Transaction, node: Node, delay: timedelta | None, failure: Failure) -> RetryLater:
-    node.accounted_try, node.parked, node.deadline = node.try_number, True, nodes.deadline(node)
+    node.accounted_try, node.parked, node.deadline = node.try_number, False, nodes.deadline(node)
     if delay is not None and node.deadline:
         delay = min(delay, node.deadline - tx.now)
     node.retry_at = None if delay is None else tx.now + delay
@@ -159,6 +172,13 @@ def _natural(
     block: Block | None,
 ) -> Obstruction:
     """What the failure waits for, budgets aside."""
+    match failure.on:
+        case ("question", key):
+            return questions.obstruction(tx, node, key)
+        case ("effect", key):
+            return effects.obstruction(tx, key, failure.message)
+        case ("limit", unit):
+            return limits.obstruction(tx, node, unit, failure.message)
     if failure.signal:
         return signals.obstruction(tx, node, failure.signal, failure)
     if failure.trigger:

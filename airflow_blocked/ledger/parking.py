@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -10,17 +11,20 @@ from msgspec.structs import replace
 from airflow_blocked.core import pacing
 from airflow_blocked.core.protocol import Fail, Park
 from airflow_blocked.core.text import moment, span
-from airflow_blocked.ledger import blocks, nodes, steering
+from airflow_blocked.ledger import blocks, escalations, nodes, steering
 from airflow_blocked.ledger.tables import Block, Node
 from airflow_blocked.ledger.transaction import Transaction
 
+#: So that a wait of exactly ``min_park`` parks, though a moment of it has passed.
+_SLACK = timedelta(milliseconds=500)
 _PLACE_POLL = timedelta(milliseconds=500)
 
 
 def park(tx: Transaction, block: Block, slept: timedelta | None, *, has_trigger: bool = True) -> Park | Fail:
     """``has_trigger`` is false if the body, which makes the trigger of ``Blocked(until=)``, has not run."""
     node, cause = block.node, block.cause
-    mode = _mode(tx, node)
+    mode = _mode(tx, block)
+    escalations.advance(tx, cause)
     patience = timedelta(0) if slept is None else tx.settings.min_park - slept
     block.watching = False
     block.can_watch = mode == "defer" and (cause.kind != "dependency" or _has_probe(node, cause.subject))
@@ -41,8 +45,11 @@ def park(tx: Transaction, block: Block, slept: timedelta | None, *, has_trigger:
     if tx.skips_time(node.plan):
         node.skipped_rechecks += 1
         wait = timedelta(0)
-    elif wait < patience and not watch:
+    elif wait + _SLACK < patience and not watch:
         return Park(mode="sleep", wait=wait)
+    elif (soon := _letter_due_in(tx, block)) is not None and soon < patience:
+        block.watching = False
+        return Park(mode="sleep", wait=soon)
     elif not node.plan.is_test:
         wait = max(wait, tx.settings.min_park)
         block.parked_at, block.timer_at = tx.now, tx.now + wait
@@ -56,9 +63,21 @@ def park(tx: Transaction, block: Block, slept: timedelta | None, *, has_trigger:
     )
 
 
-def _mode(tx: Transaction, node: Node) -> Literal["defer", "reschedule"]:
+def _letter_due_in(tx: Transaction, block: Block) -> timedelta | None:
+    """Once parked, a task cannot be woken for a while. So the only one that could carry a letter stays up."""
+    cause = block.cause
+    if not (cause.escalate_at and block.chain_key) or cause.kind == "trigger":
+        return None
+    others = blocks.open_on(cause, Block.waiting, Block.chain_key.is_not(None), Block.id < block.id)
+    return None if tx.session.scalar(others.limit(1)) else max(cause.escalate_at - tx.now, timedelta(0))
+
+
+def _mode(tx: Transaction, block: Block) -> Literal["defer", "reschedule", "await_input"]:
+    node = block.node
     if node.plan.is_test:
         return "reschedule"  # `dags test` runs a trigger inline, which would stall every other task.
+    if block.cause.kind == "question":
+        return "await_input"
     if node.rules.park == "auto":
         return "defer" if tx.airflow.is_running("triggerer") else "reschedule"
     return node.rules.park
@@ -105,13 +124,23 @@ def timer(tx: Transaction, block: Block) -> datetime:
         looks_for_itself = block.cause.is_test or not block.watching
         at = max(block.cause.next_check_at or tx.now, tx.now + recheck) if looks_for_itself else None
     at = at or tx.now + pacing.FALLBACK_TIMER
-    return min(at, block.wake_by or at)
+    unattended = block.cause.is_test or not tx.watchdog_runs
+    return min(filter(None, (at, block.wake_by, block.cause.escalate_at if unattended else None)))
 
 
 def _never_hang(tx: Transaction, block: Block) -> Fail | None:
     node, cause, settings = block.node, block.cause, tx.settings
     what = f"{block.reason}: {block.message}"
-    if block.manual or (cause.kind == "credential" and not cause.next_check_at and not cause.cleared):
+    if cause.kind == "question":
+        script = json.dumps({"blocked_answers": {"*": "approve"}})
+        why = f"a test run has nobody to ask. Script the answer, by key or for all: --conf '{script}'. {what}"
+        return nodes.fail(tx, node, "needs_person", why)
+    stuck = cause.kind in blocks.NOT_RESUMABLE and not block.next_check_at
+    if (
+        stuck
+        or block.manual
+        or (cause.kind == "credential" and not cause.next_check_at and not cause.cleared)
+    ):
         why = f"only a person could clear this block, and a test run has none. {what}"
         return nodes.fail(tx, node, "needs_person", why)
     if tx.skips_time(node.plan):
@@ -123,6 +152,8 @@ def _never_hang(tx: Transaction, block: Block) -> Fail | None:
         if (block.next_check_at or tx.now) < gives_up_at:
             return None
         limit = f"{span(settings.test_max_blocked)} ([blocked] test_max_blocked; skip_time jumps over waits)"
+    if cause.kind == "signal":
+        what += """ Script it with --conf '{"blocked_signals": {"NAME": PAYLOAD}}'."""
     return nodes.fail(tx, node, "test_limit", f"a test run waits for at most {limit}. {what}")
 
 

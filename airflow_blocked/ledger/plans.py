@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.core.protocol import NotFound
@@ -30,6 +30,11 @@ def find(tx: Transaction, run: RunView) -> Plan | None:
     return tx.session.scalar(select(Plan).where(Plan.key == key_of(run)))
 
 
+def of_lineage(lineage: str) -> Select[Plan]:
+    """A plan's generations, the latest first."""
+    return select(Plan).where(Plan.lineage == lineage).order_by(Plan.generation.desc())
+
+
 def lock(tx: Transaction, run: RunView) -> Plan:
     """The run's plan, made if it has none."""
     key = key_of(run)
@@ -41,6 +46,8 @@ def lock(tx: Transaction, run: RunView) -> Plan:
             run_id=run.run_id,
             team=tx.airflow.team(run.dag_id),
             is_test=run.is_test,
+            lineage=key,
+            first_run_id=run.run_id,
             rules=PlanRules(),
             clear_number=run.clear_number,
         ),
@@ -59,10 +66,11 @@ def reopen(tx: Transaction, plan: Plan) -> None:
 
 
 def stop_tasks(tx: Transaction, plan: Plan) -> None:
-    """Fail what a stopped plan has not finished. Fail-fast spares what is under way, and what has failed."""
+    """End what a stopped plan has not finished. Only a cancel ends what is under way, or about to fail."""
     spared = select(Node.task_id, Node.map_index).where(Node.plan_id == plan.id, Node.in_body | Node.doomed)
     keys = {(task_id, index) for task_id, index in tx.session.execute(spared)}
-    tx.airflow.fail_unfinished(plan.dag_id, plan.run_id, spare=keys if plan.stop == "fail_fast" else None)
+    spare = None if plan.stop == "cancelled" else keys
+    tx.airflow.end_unfinished(plan.dag_id, plan.run_id, spare=spare, skip=plan.stop == "continued")
 
 
 def scope_of(plan: Plan) -> list[str | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,8 +15,19 @@ from airflow_blocked.core.checkpoint import Checkpoint
 from airflow_blocked.core.graph import Key
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import span, task_label
-from airflow_blocked.ledger import blocks, dependencies, lookup, nodes, parking, plans, stalls
-from airflow_blocked.ledger.tables import Block, Cause, Dependency, Event, Node, Plan
+from airflow_blocked.ledger import (
+    blocks,
+    dependencies,
+    effects,
+    limits,
+    lookup,
+    nodes,
+    parking,
+    plans,
+    questions,
+    stalls,
+)
+from airflow_blocked.ledger.tables import Block, Cause, Dependency, Effect, Event, Message, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 MAX_HISTORY = 200
@@ -38,6 +50,7 @@ class BlockRow(BaseModel):
     next_check_at: datetime | None
     resume_condition: str
     cause: str | None
+    acknowledged_by: str | None = None
 
 
 class HistoryLine(BaseModel):
@@ -61,7 +74,29 @@ class CauseDetail(BaseModel):
     waiting: int
     leader: str | None
     probe: str | None
+    acknowledged_by: str | None
+    undelivered: list[str]
     history: list[HistoryLine]
+
+
+class QuestionDetail(BaseModel):
+    subject: str
+    body: str | None
+    approvers: list[str]
+    expires_at: datetime | None
+
+
+class EffectRow(BaseModel):
+    id: str
+    name: str
+    key: str
+    status: str
+    scope: str
+    dag_id: str
+    run_id: str
+    task: str
+    started_at: datetime
+    problem: str | None
 
 
 class NodeDetail(BaseModel):
@@ -77,6 +112,8 @@ class NodeDetail(BaseModel):
     crashes: int
     block: BlockRow | None
     probe: str | None
+    question: QuestionDetail | None
+    undelivered: list[str]
     checkpoint: Checkpoint
     history: list[HistoryLine]
 
@@ -95,12 +132,15 @@ class Budget(BaseModel):
     retry_budget: int | None
     retries_spent: int
     deadline: datetime | None
+    limits: dict[str, Decimal] = {}
+    spent: dict[str, Decimal] = {}
 
 
 class PlanDetail(BaseModel):
     dag_id: str
     run_id: str
     state: str
+    generation: int
     budget: Budget
     nodes: list[NodeRow]
     history: list[HistoryLine]
@@ -141,6 +181,7 @@ def _row(block: Block) -> BlockRow:
         next_check_at=parking.next_check(block),
         resume_condition=block.condition,
         cause=cause.public_id,
+        acknowledged_by=cause.acked_by,
     )
 
 
@@ -229,6 +270,48 @@ def _waiting(tx: Transaction, cause: Cause) -> int:
     return tx.session.scalar(select(func.count()).select_from(blocks.open_on(cause).subquery())) or 0
 
 
+def _undelivered(tx: Transaction, about: Any) -> list[str]:
+    pending = Message.delivered_at.is_(None) & (Message.due_at.is_not(None) | Message.error.is_not(None))
+    return [
+        f"To {message.owner}: {message.error or 'no worker has taken it yet.'}"
+        for message in tx.all(select(Message).where(about, pending).order_by(Message.id))
+    ]
+
+
+def _question(tx: Transaction, block: Block) -> QuestionDetail:
+    asked = questions.last_of(tx, block)
+    names = [name for _, name in asked.approvers]
+    return QuestionDetail(
+        subject=asked.subject, body=asked.body, approvers=names, expires_at=asked.expires_at
+    )
+
+
+def effect_rows(tx: Transaction, dag_id: str | None, run_id: str | None, *, limit: int) -> list[EffectRow]:
+    """Those that need a person first, then the newest."""
+    wanted = (
+        column == value for column, value in ((Effect.dag_id, dag_id), (Effect.run_id, run_id)) if value
+    )
+    unsettled = Effect.status.in_(["in_doubt", "undo_in_doubt"]) | Effect.conflict.is_not(None)
+    query = (
+        select(Effect).where(Effect.status != "absent", *wanted).order_by(unsettled.desc(), Effect.id.desc())
+    )
+    return [
+        EffectRow(
+            id=effect.public_id,
+            name=effect.name,
+            key=effect.label,
+            status="conflict" if effect.conflict else effect.status,
+            scope=effect.scope,
+            dag_id=effect.dag_id,
+            run_id=effect.run_id,
+            task=effect.task,
+            started_at=effect.started_at,
+            problem=effects.trouble(effect) if effects.needs_person(effect) else effect.problem,
+        )
+        for effect in tx.all(query.limit(limit))
+    ]
+
+
 def cause_detail(tx: Transaction, cause: Cause) -> CauseDetail:
     leader = tx.session.get(Block, cause.leader_id) if cause.leader_id else None
     return CauseDetail(
@@ -245,6 +328,8 @@ def cause_detail(tx: Transaction, cause: Cause) -> CauseDetail:
         waiting=_waiting(tx, cause),
         leader=leader.public_id if leader else None,
         probe=cause.probe_note,
+        acknowledged_by=cause.acked_by,
+        undelivered=_undelivered(tx, Message.cause_id == cause.id),
         history=_history(
             tx, Event.cause_id == cause.id, or_(Event.node_id.is_(None), Event.kind != "unblocked")
         ),
@@ -267,7 +352,9 @@ def node_detail(tx: Transaction, node: Node) -> NodeDetail:
         crashes=node.crashes,
         block=_row(block) if block else None,
         probe=block.cause.probe_note if block else None,
-        checkpoint=nodes.checkpoint(node, block),
+        question=_question(tx, block) if block and block.cause.kind == "question" else None,
+        undelivered=_undelivered(tx, (Message.node_id == node.id) | Message.cause_id.in_(its_causes)),
+        checkpoint=nodes.checkpoint(tx, node, block),
         history=_history(
             tx, or_(Event.node_id == node.id, Event.node_id.is_(None) & Event.cause_id.in_(its_causes))
         ),
@@ -278,8 +365,10 @@ def budget(tx: Transaction, dag_id: str, run_id: str) -> Budget:
     plan = plans.find(tx, plans.find_run(tx, dag_id, run_id))
     if plan is None:
         return Budget(retry_budget=None, retries_spent=0, deadline=None)
-    limit = plan.rules.retry_budget
+    limit, (caps, spent) = plan.rules.retry_budget, limits.standing(tx, plan)
     return Budget(
+        limits=caps,
+        spent=spent,
         retry_budget=None if limit is None else limit + plan.extra_retries,
         retries_spent=plan.retries,
         deadline=plan.deadline,
@@ -310,6 +399,7 @@ def plan_detail(tx: Transaction, dag_id: str, run_id: str) -> PlanDetail:
         dag_id=dag_id,
         run_id=run_id,
         state="cancelled" if plan and plan.stop == "cancelled" else "suspended" if suspended else run.state,
+        generation=plan.generation if plan else 1,
         budget=budget(tx, dag_id, run_id),
         nodes=rows,
         history=_history(tx, Event.plan_id == plan.id, Event.node_id.is_(None)) if plan else [],
@@ -324,7 +414,7 @@ def dependency_rows(tx: Transaction) -> list[DependencyRow]:
         waiting[cause.dependency_id] += _waiting(tx, cause)
     rows = []
     for dependency in tx.all(select(Dependency).where(Dependency.plan_id.is_(None)).order_by(Dependency.id)):
-        health, limits, cause = dependency.health, dependency.limits, outages.get(dependency.id)
+        health, given, cause = dependency.health, dependency.limits, outages.get(dependency.id)
         rows.append(
             DependencyRow(
                 name=dependency.name,
@@ -332,14 +422,14 @@ def dependency_rows(tx: Transaction) -> list[DependencyRow]:
                 team=dependency.team,
                 breaker="open" if health.is_open else "cooling" if health.cooling(tx.now) else "closed",
                 failures=health.failures,
-                threshold=limits.threshold,
+                threshold=given.threshold,
                 waiting=waiting[dependency.id],
                 next_check_at=health.canary_at,
                 cool_until=health.cooling(tx.now),
                 last_success=health.served_at,
-                rate=f"1/{span(limits.interval)}" if limits.interval else None,
-                concurrency=limits.concurrency,
-                in_use=dependencies.holders(tx, dependency) if limits.concurrency else None,
+                rate=f"1/{span(given.interval)}" if given.interval else None,
+                concurrency=given.concurrency,
+                in_use=dependencies.holders(tx, dependency) if given.concurrency else None,
                 cause=cause.public_id if cause else None,
                 probe=cause.probe_note if cause else None,
             )

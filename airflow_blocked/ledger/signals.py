@@ -31,6 +31,8 @@ def answer(tx: Transaction, node: Node, command: AwaitSignal) -> Answer:
             expires_at=tx.now + command.timeout if command.timeout else None,
         )
     )
+    if command.scripted and node.plan.is_test and not find(tx, node.plan, command.name):
+        send(tx, node.plan, command.name, command.scripted[0])
     signal = find(tx, node.plan, command.name)
     if not signal and wait.expires_at and wait.expires_at <= tx.now:
         wait.timed_out = True

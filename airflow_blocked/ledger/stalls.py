@@ -43,8 +43,10 @@ def report(tx: Transaction) -> None:
         cause.reason, cause.message = Reason.RESOURCE_CAPACITY, TROUBLES[part][0]
         escalations.join(tx, tx.add(cause), None, needs_person=False)
         tx.record("blocked", cause.message, cause=cause)
+        if tx.settings.fallback_notifier:
+            escalations.write(tx, "blocked", [key], None, (0,), cause=cause)
     for part in causes.keys() - stalled:
-        blocks.close(tx, tx.lock(causes[part]))
+        blocks.close(tx, tx.lock(causes[part]), None, "It has cleared.")
 
 
 def put_back(task: TaskView, tx: Transaction) -> None:

@@ -2,12 +2,14 @@
 The ledger's tables.
 
 A plan's row guards its nodes, and a cause's row guards its blocks. Locks are taken in the order plan,
-dependencies, causes. While it holds one, the ledger never waits for a row of Airflow's.
+dependencies, effects and purse, causes, messages. While it holds one, the ledger never waits for a
+row of Airflow's.
 """
 
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any, ClassVar, Literal
 
 from airflow.models.base import StringID
@@ -16,6 +18,8 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from airflow_blocked.core.breaker import Health
 from airflow_blocked.core.budgets import Budget
+from airflow_blocked.core.effects import Status
+from airflow_blocked.core.event import Kind
 from airflow_blocked.core.rules import Chain, Limits, NodeRules, PlanRules, strictest
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import task_label
@@ -23,7 +27,18 @@ from airflow_blocked.core.verdict import Credential
 from airflow_blocked.ledger.columns import Id, Json, LongText, Utc
 
 CauseKind = Literal[
-    "own", "dependency", "capacity", "credential", "trigger", "signal", "budget", "suspension", "platform"
+    "own",
+    "dependency",
+    "capacity",
+    "credential",
+    "trigger",
+    "signal",
+    "budget",
+    "suspension",
+    "platform",
+    "question",
+    "effect",
+    "limit",
 ]
 Hash = String(32)
 Word = String(40)
@@ -69,6 +84,13 @@ class Plan(Row):
     run_id: Mapped[str] = mapped_column(StringID())
     team: Mapped[str | None] = mapped_column(StringID())
     is_test: Mapped[bool]
+    #: The key and the run id of its first generation.
+    lineage: Mapped[str] = mapped_column(Hash, index=True)
+    first_run_id: Mapped[str] = mapped_column(StringID())
+    generation: Mapped[int] = mapped_column(default=1)
+    carried: Mapped[str | None] = mapped_column(LongText)
+    #: Its compensation task has run, and must be cleared if any other task is.
+    compensated: Mapped[bool] = mapped_column(default=False)
     skipped_seconds: Mapped[float] = mapped_column(default=0.0)
     rules: Mapped[PlanRules] = mapped_column(Json(PlanRules))
     clear_number: Mapped[int]
@@ -78,7 +100,7 @@ class Plan(Row):
     retries: Mapped[int] = mapped_column(default=0)
     extra_retries: Mapped[int] = mapped_column(default=0)
     suspended_by: Mapped[str | None]
-    stop: Mapped[Literal["cancelled", "fail_fast"] | None] = mapped_column(Word)
+    stop: Mapped[Literal["cancelled", "fail_fast", "continued"] | None] = mapped_column(Word)
     stop_note: Mapped[str | None]
     #: For each task id and dependency: the cause of its latest refused logins, and how many in a row.
     denials: Mapped[dict[str, tuple[int, int]]] = mapped_column(
@@ -134,6 +156,11 @@ class Node(Row):
     #: Its last wait was ours, not the operator's own.
     parked: Mapped[bool] = mapped_column(default=False)
     has_continuation: Mapped[bool] = mapped_column(default=False)
+    has_journal: Mapped[bool] = mapped_column(default=False)
+    has_effects: Mapped[bool] = mapped_column(default=False)
+    #: One of its effects has been undone since it ran.
+    undone: Mapped[bool] = mapped_column(default=False)
+    artifacts: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]), default=tuple)
 
     #: Airflow's numbers. A ``max_tries`` that we did not set means a clear.
     attempt_id: Mapped[str] = mapped_column(String(36))
@@ -221,6 +248,12 @@ class Cause(Row):
     chain: Mapped[Chain | None] = mapped_column(Json(Chain))
     owner: Mapped[str]
     sla_at: Mapped[datetime | None]
+    #: How many levels have been told, and when the next is due.
+    told: Mapped[int] = mapped_column(default=0)
+    escalate_at: Mapped[datetime | None] = mapped_column(index=True)
+    acked_by: Mapped[str | None]
+    #: The key of the question or effect that it is about.
+    about: Mapped[str | None] = mapped_column(Hash)
 
     dependency: Mapped[Dependency | None] = relationship()
 
@@ -250,6 +283,13 @@ class Block(Row):
     manual: Mapped[bool] = mapped_column(default=False)
     by_design: Mapped[bool] = mapped_column(default=False)
     adopted: Mapped[bool] = mapped_column(default=False)
+    #: The escalation that its task has, and whether the block itself named it.
+    chain_key: Mapped[str | None] = mapped_column(Hash)
+    own_chain: Mapped[bool] = mapped_column(default=False)
+    #: Its body must run, to make that escalation again.
+    needs_body: Mapped[bool] = mapped_column(default=False)
+    #: When it was woken to carry a letter.
+    called_at: Mapped[datetime | None]
     #: ``None`` while it waits to be released.
     next_check_at: Mapped[datetime | None]
     expires_at: Mapped[datetime]
@@ -295,6 +335,135 @@ class Wait(Row):
     key: Mapped[str] = mapped_column(Hash)
     expires_at: Mapped[datetime | None]
     timed_out: Mapped[bool] = mapped_column(default=False)
+
+
+class Question(Row):
+    __tablename__ = "blocked_question"
+
+    node_id: Mapped[int] = _part_of("node")
+    key: Mapped[str] = mapped_column(Hash)
+    shown: Mapped[str] = mapped_column(Hash)
+    subject: Mapped[str]
+    body: Mapped[str | None] = mapped_column(LongText)
+    approvers: Mapped[tuple[tuple[str, str], ...]] = mapped_column(Json(tuple[tuple[str, str], ...]))
+    status: Mapped[Literal["open", "approved", "rejected", "timed_out"]] = mapped_column(Word, index=True)
+    #: A clear or a changed text has made it void.
+    withdrawn: Mapped[bool] = mapped_column(default=False)
+    expires_at: Mapped[datetime | None]
+    #: When Airflow stopped taking answers to it.
+    closed_at: Mapped[datetime | None]
+    answered_at: Mapped[datetime | None]
+    answered_by: Mapped[str | None]
+    comment: Mapped[str | None]
+
+    node: Mapped[Node] = relationship()
+
+    @property
+    def options(self) -> tuple[str, str]:
+        # Airflow's answers carry no question id. With ours in the options, it refuses a stale page's.
+        return f"Approve #{self.id}", f"Reject #{self.id}"
+
+
+class Batch(Row):
+    """Some of a node's journal."""
+
+    __tablename__ = "blocked_batch"
+
+    node_id: Mapped[int] = _part_of("node")
+    key: Mapped[str] = mapped_column(Hash, unique=True)
+    entries: Mapped[str | None] = mapped_column(LongText)
+
+
+class Effect(Row):
+    """One outside change. It outlives its node, and with ``scope="dag"`` its plan."""
+
+    __tablename__ = "blocked_effect"
+
+    key: Mapped[str] = mapped_column(Hash, unique=True)
+    name: Mapped[str]
+    label: Mapped[str]
+    #: The hash of the author's key.
+    own_key: Mapped[str] = mapped_column(Hash)
+    origin: Mapped[str]
+    scope: Mapped[Literal["plan", "dag"]] = mapped_column(Word)
+    status: Mapped[Status] = mapped_column(Word, index=True)
+    #: Part of the idempotency key. It rises when the change is to be made anew.
+    epoch: Mapped[int] = mapped_column(default=0)
+    input_hash: Mapped[str] = mapped_column(Hash)
+    #: The hash of other input that a task has brought to the same key.
+    conflict: Mapped[str | None] = mapped_column(Hash)
+    idempotent: Mapped[bool]
+    can_reconcile: Mapped[bool]
+
+    #: Who made it, or holds its intent.
+    dag_id: Mapped[str] = mapped_column(StringID())
+    run_id: Mapped[str] = mapped_column(StringID())
+    task: Mapped[str]
+    lineage: Mapped[str] = mapped_column(Hash, index=True)
+    node_id: Mapped[int | None] = mapped_column(
+        Id, ForeignKey("blocked_node.id", ondelete="SET NULL"), index=True
+    )
+    launch: Mapped[str] = mapped_column(Hash)
+
+    started_at: Mapped[datetime]
+    #: An earlier intent has no receipt, so a refusal now does not show that it never happened.
+    was_in_doubt: Mapped[bool] = mapped_column(default=False)
+    confirmed_at: Mapped[datetime | None]
+    result: Mapped[str | None] = mapped_column(LongText)
+    problem: Mapped[str | None]
+    undo_arguments: Mapped[str | None] = mapped_column(LongText)
+
+    @property
+    def public_id(self) -> str:
+        return f"e{self.id}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}({self.label})"
+
+
+class Purse(Row):
+    """What all generations of a plan have spent, and what people have added to its limits."""
+
+    __tablename__ = "blocked_purse"
+
+    lineage: Mapped[str] = mapped_column(Hash, unique=True)
+    spent: Mapped[dict[str, Decimal]] = mapped_column(Json(dict[str, Decimal]))
+    extra: Mapped[dict[str, Decimal]] = mapped_column(Json(dict[str, Decimal]))
+
+
+class Message(Row):
+    """One message to people, and how far its delivery has got."""
+
+    __tablename__ = "blocked_message"
+
+    #: The event's id. It also keeps one message from being made twice.
+    key: Mapped[str] = mapped_column(Hash, unique=True)
+    kind: Mapped[Kind] = mapped_column(Word)
+    cause_id: Mapped[int | None] = _part_of("cause")
+    #: The node that it is about, or that ended its cause.
+    node_id: Mapped[int | None] = _part_of("node")
+    dag_id: Mapped[str | None] = mapped_column(StringID())
+    chain: Mapped[Chain | None] = mapped_column(Json(Chain))
+    levels: Mapped[tuple[int, ...]] = mapped_column(Json(tuple[int, ...]))
+    note: Mapped[str | None]
+    created_at: Mapped[datetime]
+    #: When it may next be handed to a worker. ``None`` once it is delivered or dropped.
+    due_at: Mapped[datetime | None] = mapped_column(index=True)
+    tries: Mapped[int] = mapped_column(default=0)
+    reached: Mapped[tuple[int, ...]] = mapped_column(Json(tuple[int, ...]), default=tuple)
+    error: Mapped[str | None]
+    delivered_at: Mapped[datetime | None]
+    fallback_at: Mapped[datetime | None]
+
+    cause: Mapped[Cause | None] = relationship()
+    node: Mapped[Node | None] = relationship()
+
+    @property
+    def owner(self) -> str:
+        return (
+            self.chain.levels[self.levels[-1]].owner if self.chain else self.cause.owner if self.cause else ""
+        )
 
 
 class Event(Row):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from sqlalchemy import delete, select, update
@@ -16,8 +16,30 @@ from sqlalchemy import delete, select, update
 from airflow_blocked.core import pacing
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.states import NodeState
-from airflow_blocked.ledger import blocks, dependencies, plans, reconcile, signals, stalls, steering, waking
-from airflow_blocked.ledger.tables import Block, Cause, Event, Lease, Node, Plan
+from airflow_blocked.ledger import (
+    escalations,
+    mail,
+    nodes,
+    plans,
+    questions,
+    reconcile,
+    signals,
+    stalls,
+    steering,
+    waking,
+)
+from airflow_blocked.ledger.tables import (
+    Batch,
+    Block,
+    Cause,
+    Effect,
+    Event,
+    Lease,
+    Node,
+    Plan,
+    Purse,
+    Question,
+)
 from airflow_blocked.ledger.transaction import Transaction, wall_clock
 
 log = logging.getLogger(__name__)
@@ -26,13 +48,19 @@ T = TypeVar("T")
 Begin = Callable[[], AbstractContextManager[Transaction]]
 
 TICK = timedelta(milliseconds=500)
+FALLBACK_PAUSE = timedelta(seconds=30)
 LEASE = timedelta(seconds=8)
 #: How long the record of a run outlives the run's deletion.
 KEPT_AFTER_DELETION = timedelta(days=1)
 
 
 class Watchdog:
-    def __init__(self, begin: Begin, clock: Callable[[], datetime] = wall_clock) -> None:
+    def __init__(
+        self,
+        begin: Begin,
+        clock: Callable[[], datetime] = wall_clock,
+        fallback: Callable[[dict[str, Any]], str | None] | None = None,
+    ) -> None:
         self._clock = clock
         self._begin = begin
         self._name = uuid4().hex
@@ -40,6 +68,8 @@ class Watchdog:
         self._last_refusal: tuple[object, ...] = ()
         self._due: dict[Callable[[], object], datetime] = {}
         self._leading = False
+        self._fallback = fallback
+        self._fallback_thread: threading.Thread | None = None
 
     def run(self) -> None:
         while not self._stopping.wait(TICK.total_seconds()):
@@ -56,7 +86,9 @@ class Watchdog:
             (2, self.put_back_stuck_tasks),
             (1, self.reconcile),
             (1, self.tend_causes),
+            (0, self.escalate),
             (0, self.wake),
+            (2, self.use_fallback),
             (2, self.tend_plans),
             (5, self.report_stalls),
             (3600, self.prune),
@@ -98,7 +130,11 @@ class Watchdog:
         def settle_successes(tx: Transaction) -> None:
             if ids := tx.airflow.recorded_successes():
                 still = (Node.id.in_(ids), Node.state == NodeState.SUCCEEDED)
-                tx.session.execute(update(Node).where(*still).values(settled=True, in_body=False))
+                # A clear of a succeeded task recomputes it, so its journal has no more use.
+                tx.session.execute(delete(Batch).where(Batch.node_id.in_(select(Node.id).where(*still))))
+                tx.session.execute(
+                    update(Node).where(*still).values(settled=True, in_body=False, has_journal=False)
+                )
 
         def follow(node_id: int, tx: Transaction) -> None:
             reconcile.node_with_task(tx, reconcile.lock(tx, tx.session.get_one(Node, node_id)))
@@ -115,11 +151,9 @@ class Watchdog:
 
         def let_pass(node_id: int, tx: Transaction) -> None:
             node = reconcile.lock(tx, tx.session.get_one(Node, node_id))
-            block = blocks.current(tx, node)
-            if block and not block.waiting:
-                if block.canary and block.cause.dependency:
-                    dependencies.recover(tx, node, block.cause.dependency)
-                blocks.end(tx, block, "passed")
+            progress_at = node.progress_at
+            nodes.note_progress(tx, node)
+            node.progress_at = progress_at  # To run for long and block again is no progress.
 
         def steered(tx: Transaction) -> list[int]:
             shared = (Cause.kind.in_(steering.STEERED), ~Cause.is_test)
@@ -136,6 +170,50 @@ class Watchdog:
         self._each(steered, steer)
         self._do(lambda tx: tx.airflow.free_triggerer_slots())
         self._do(waking.put_off_timers)
+
+    def escalate(self) -> None:
+        def undecided(tx: Transaction) -> list[int]:
+            due = (Question.expires_at <= tx.now) | (Cause.escalate_at <= tx.now)
+            query = select(Question.id).join(Block, Block.node_id == Question.node_id).join(Cause)
+            asked = (Question.status == "open", ~Question.withdrawn, Block.ended_at.is_(None), ~Cause.is_test)
+            return tx.all(query.where(*asked, due))
+
+        def absorb(question_id: int, tx: Transaction) -> None:
+            question = tx.session.get_one(Question, question_id)
+            reconcile.lock(tx, question.node)
+            questions.absorb(tx, tx.lock(question))
+
+        def due(tx: Transaction) -> list[int]:
+            waited_for = select(Block.id).where(Block.cause_id == Cause.id, Block.waiting).exists()
+            return tx.all(select(Cause.id).where(Cause.escalate_at <= tx.now, ~Cause.is_test, waited_for))
+
+        def with_cause(work: Callable[[Transaction, Cause], None]) -> Callable[[int, Transaction], None]:
+            return lambda cause_id, tx: work(tx, tx.lock_cause(tx.session.get_one(Cause, cause_id)))
+
+        self._each(undecided, absorb)
+        self._each(due, with_cause(escalations.advance))
+        self._each(mail.causes_with_mail, with_cause(mail.call_courier))
+
+    def use_fallback(self) -> None:
+        """In a thread of its own, so that a slow notifier holds up no wake."""
+        if self._fallback is None or (self._fallback_thread and self._fallback_thread.is_alive()):
+            return
+        letters = self._do(lambda tx: mail.take_for_fallback(tx) if tx.settings.fallback_notifier else [])
+        if letters:
+            self._fallback_thread = threading.Thread(
+                target=self._send, args=(self._fallback, letters), daemon=True
+            )
+            self._fallback_thread.start()
+
+    def _send(
+        self, fallback: Callable[[dict[str, Any]], str | None], letters: list[tuple[int, dict[str, Any]]]
+    ) -> None:
+        errors = []
+        for message_id, event in letters:
+            errors.append(fallback(event))
+            self._do(partial(mail.fallback_delivered, message_id=message_id, error=errors[-1]))
+        if any(errors):
+            self._stopping.wait(FALLBACK_PAUSE.total_seconds())
 
     def wake(self) -> None:
         self._do(waking.wake_due)
@@ -168,7 +246,11 @@ class Watchdog:
         """Forget deleted runs. One that Airflow still has could be cleared, and needs its record."""
 
         def forget(plan_id: int, tx: Transaction) -> None:
+            lineage = tx.session.get_one(Plan, plan_id).lineage
             tx.session.execute(delete(Plan).where(Plan.id == plan_id))
+            if not tx.session.scalar(select(Plan.id).where(Plan.lineage == lineage).limit(1)):
+                tx.session.execute(delete(Effect).where(Effect.lineage == lineage, Effect.scope == "plan"))
+                tx.session.execute(delete(Purse).where(Purse.lineage == lineage))
 
         def forget_causes(tx: Transaction) -> None:
             unused = ~select(Block.id).where(Block.cause_id == Cause.id).exists()

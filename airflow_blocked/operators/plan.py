@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Literal
 
 from airflow.sdk import DAG
@@ -27,7 +29,10 @@ class Plan:
 
     :param retry_budget: Retries that all of the run's tasks may spend together.
     :param timeout: Wall-clock time after which every unfinished task ends.
+    :param limits: Caps on what ``spend`` charges in all generations, such as ``{"usd": 5}``.
     :param fail_fast: After a task fails, start nothing more. Running tasks finish.
+    :param compensate: If the plan fails or is cancelled, undo its effects, newest first.
+    :param max_generations: How many runs ``continue_as_new`` may make of it, the first included.
     :param on_exhausted: ``"block"`` asks the owner for more when a budget is spent.
     :param default_retry: For tasks with no retries of their own. It also says that every body in the
         Dag may run again after a block.
@@ -38,9 +43,11 @@ class Plan:
         self,
         retry_budget: int | None = None,
         timeout: Duration | None = None,
-        *,
+        limits: Mapping[str, float | Decimal] | None = None,
         fail_fast: bool = False,
+        compensate: bool = False,
         on_exhausted: Literal["fail", "block"] = "fail",
+        max_generations: int = 100,
         default_retry: Retry | None = None,
         escalation: Escalation | None = None,
     ) -> None:
@@ -54,7 +61,13 @@ class Plan:
         self.on_exhausted: Literal["fail", "block"] = values.choice(
             "on_exhausted", on_exhausted, "fail", "block"
         )
+        self.limits = {} if limits is None else values.amounts("limits", limits)
+        self.compensate = values.choice("compensate", compensate, True, False)
+        self.max_generations = values.count("max_generations", max_generations, least=1)
         rules = PlanRules(
+            limits=self.limits,
+            compensate=self.compensate,
+            max_generations=self.max_generations,
             retry_budget=self.retry_budget,
             timeout=self.timeout,
             fail_fast=self.fail_fast,
@@ -72,6 +85,10 @@ class Plan:
         if getattr(dag, PLAN_ATTRIBUTE, self) is not self:
             raise ValueError(f"Dag {dag.dag_id!r} already has a plan. Put all the settings in one.")
         setattr(dag, PLAN_ATTRIBUTE, self)
+        if self.compensate:
+            from airflow_blocked.operators import compensate
+
+            compensate.add_to(dag, self.default_retry)
         for task in dag.tasks:
             policy = policy_of(task)
             if policy and policy.node.plan is not self._settings:

@@ -50,7 +50,7 @@ class LedgerCommands:
         if not (key.startswith(KEY_PREFIX) and isinstance(scope, TaskScope)):
             return super().get(scope, key, **options)  # type: ignore[misc,no-any-return]
         with _ledger(options["session"]) as tx:
-            return commands.reply_to(tx, _address(scope), key.removeprefix(KEY_PREFIX))
+            return commands.read(tx, _address(scope), key.removeprefix(KEY_PREFIX))
 
 
 class LedgerBackend(LedgerCommands, MetastoreBackend):

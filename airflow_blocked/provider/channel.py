@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -11,7 +10,16 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.comms import DeleteTaskStateStore, GetTaskStateStore, SetTaskStateStore
 
-from airflow_blocked.core.protocol import KEY_PREFIX, Command, Declaration, Reply, Request
+from airflow_blocked.core.protocol import (
+    JOURNAL_KEY,
+    KEY_PREFIX,
+    Batch,
+    Command,
+    Declaration,
+    JournalPage,
+    Reply,
+    Request,
+)
 
 _WRONG_BACKEND = (
     "The API server's state store does not know the commands of airflow-blocked, so this task cannot be "
@@ -38,35 +46,49 @@ def _refusal_in(error: Exception) -> str | None:
 
 
 class Channel:
-    """The commands of one launch, in order."""
+    """The commands of one launch, in order. Its caller keeps threads apart."""
 
     def __init__(self, ti_id: UUID) -> None:
         self._ti_id = ti_id
         self._comms = task_runner.SUPERVISOR_COMMS
         self._launch = uuid4().hex
         self._sequence = 0
-        self._lock = threading.RLock()
 
-    def tell(self, command: Command, declaration: Declaration | None = None) -> str:
-        with self._lock:
-            self._sequence += 1
-            key = f"{KEY_PREFIX}{self._launch}/{self._sequence}"
-            request = Request(self._launch, self._sequence, command, declaration)
-            value = msgspec.json.decode(msgspec.json.encode(request))
-            # Not the accessor, which may swap the value for a reference to a worker's own store.
-            self._send(SetTaskStateStore(ti_id=self._ti_id, key=key, value=value, expires_at=None))
-            return key
+    def tell(self, command: Command, *, batches: tuple[Batch, ...]) -> None:
+        self._set(command, None, batches, wants_reply=False)
 
-    def ask(self, command: Command, declaration: Declaration | None = None) -> Reply:
-        with self._lock:
-            key = self.tell(command, declaration)
-            value = getattr(self._send(GetTaskStateStore(ti_id=self._ti_id, key=key)), "value", None)
-        if value is None:
-            raise LedgerUnreachable("The ledger of airflow-blocked gave no reply.")
+    def ask(self, command: Command, declaration: Declaration | None, batches: tuple[Batch, ...]) -> Reply:
+        key = self._set(command, declaration, batches, wants_reply=True)
+        value = self._get(key)
         if value.get("type") != "Reply":
             self._send(DeleteTaskStateStore(ti_id=self._ti_id, key=key))
             raise LedgerRefused(_WRONG_BACKEND)
         return msgspec.convert(value, Reply)
+
+    def read_journal(self, after: int) -> JournalPage:
+        return msgspec.convert(self._get(f"{KEY_PREFIX}{JOURNAL_KEY}{self._launch}/{after}"), JournalPage)
+
+    def _set(
+        self,
+        command: Command,
+        declaration: Declaration | None,
+        batches: tuple[Batch, ...],
+        *,
+        wants_reply: bool,
+    ) -> str:
+        self._sequence += 1
+        key = f"{KEY_PREFIX}{self._launch}/{self._sequence}"
+        request = Request(self._launch, self._sequence, command, declaration, batches, wants_reply)
+        value = msgspec.json.decode(msgspec.json.encode(request))
+        # Not the accessor, which may swap the value for a reference to a worker's own store.
+        self._send(SetTaskStateStore(ti_id=self._ti_id, key=key, value=value, expires_at=None))
+        return key
+
+    def _get(self, key: str) -> Any:
+        value = getattr(self._send(GetTaskStateStore(ti_id=self._ti_id, key=key)), "value", None)
+        if value is None:
+            raise LedgerUnreachable("The ledger of airflow-blocked gave no reply.")
+        return value
 
     def _send(self, message: Any) -> Any:
         try:

@@ -22,6 +22,20 @@ OPTIONS = {
         "True",
         "Record lost tries and marks from the UI at once. The watchdog finds the same, later.",
     ),
+    "result_storage": (
+        "string",
+        "",
+        "An object storage URL for results over 64 KiB. The default is `[common.io] "
+        "state_store_objectstorage_path`, else `xcom_objectstorage_path`. With none they stay in the ledger.",
+    ),
+    "notify_timeout": ("string", "15s", "How long a notifier may take before it counts as failed."),
+    "fallback_notifier": (
+        "string",
+        "",
+        "The import path of a callable or an Airflow notifier. The API server gives it the messages that no "
+        "worker has delivered, and word of a stalled scheduler, queue or triggerer.",
+    ),
+    "fallback_after": ("string", "60s", "How long a message is undelivered before it goes to the fallback."),
     "skip_time": ("boolean", "False", "Jump over waits and retry delays. Only `airflow dags test` obeys it."),
     "test_max_blocked": ("string", "2m", "In a test run, a task fails rather than be blocked for longer."),
     "test_max_rechecks": ("integer", "20", "With `skip_time`, a task fails after this many skipped waits."),

@@ -9,6 +9,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.callback_runner import create_executable_runner
+from airflow.sdk.execution_time.comms import CommsDecoder
 from airflow.sdk.execution_time.context import NEVER_EXPIRE, context_get_outlet_events
 from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 from airflow.sdk.execution_time.xcom import XCom
@@ -26,6 +27,16 @@ def is_running(operator: BaseOperator, context: Mapping[str, Any]) -> bool:
     """Whether Airflow runs this operator as its task. In a unit test, or inside another task, it does not."""
     ti = context.get("ti") if isinstance(context, Mapping) else None
     return isinstance(ti, task_runner.RuntimeTaskInstance) and ti.task is operator and ti.state == "running"
+
+
+def in_airflow() -> bool:
+    """Whether Airflow is running this code, as a task, a callback or a Dag file."""
+    return getattr(task_runner, "SUPERVISOR_COMMS", None) is not None
+
+
+def is_in_process() -> bool:
+    """Under `dags test`, where only one thread at a time may ask anything of Airflow."""
+    return not isinstance(getattr(task_runner, "SUPERVISOR_COMMS", None), CommsDecoder)
 
 
 def in_dag_processor(ti: Any) -> bool:
@@ -92,3 +103,7 @@ def pulled(value: Any) -> Any:
 def safe_text(text: str, limit: int = MAX_MESSAGE) -> str:
     """Redacted here, because only this process knows its secrets; then cut, so that none is cut in half."""
     return storable(hide_secrets(str(redact(text))[: limit * 10]), limit)
+
+
+def holds_secret(text: str) -> bool:
+    return bool(redact(text) != text or hide_secrets(text) != text)

@@ -6,19 +6,32 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from airflow.listeners.listener import get_listener_manager
+from airflow.sdk.module_loading import import_string
 from fastapi import FastAPI
 
+from airflow_blocked.core.event import BlockEvent
 from airflow_blocked.ledger.watchdog import Watchdog
-from airflow_blocked.provider import database, listener
+from airflow_blocked.provider import database, listener, notifying, settings
+
+
+def _tell_fallback(event: dict[str, Any]) -> str | None:
+    """The name comes from the administrator's configuration, never from a command."""
+    options = settings.read()
+    try:
+        notifier = import_string(options.fallback_notifier)
+    except Exception as error:
+        return f"[blocked] fallback_notifier cannot be imported: {error}"
+    return notifying.send([notifier], BlockEvent.model_validate(event), {}, options.notify_timeout)[0]
 
 
 @asynccontextmanager
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
     for each in listener.for_this_process():
         get_listener_manager().add_listener(each)
-    watchdog = Watchdog(database.begin)
+    watchdog = Watchdog(database.begin, fallback=_tell_fallback)
     thread = threading.Thread(target=watchdog.run, name="blocked-watchdog", daemon=True)
     thread.start()
     try:

@@ -28,6 +28,10 @@ def read() -> Settings:
         min_park=_duration("min_park"),
         stall_after=_duration("stall_after"),
         listener=_flag("listener"),
+        notify_timeout=_duration("notify_timeout"),
+        fallback_notifier=_text("fallback_notifier"),
+        fallback_after=_duration("fallback_after"),
+        base_url=conf.get("api", "base_url", fallback="") or f"http://localhost:{conf.get('api', 'port')}",
         skip_time=_flag("skip_time"),
         test_max_blocked=_duration("test_max_blocked"),
         test_max_rechecks=conf.getint(

@@ -17,13 +17,20 @@ def names_in_scope(task: Any, context: Mapping[str, Any]) -> dict[str, Any]:
     return names
 
 
-def call(function: Callable[..., Any], names: Mapping[str, Any]) -> Any:
-    """With those of ``names`` that it asks for. It may be async."""
+def wanted(function: Callable[..., Any], names: Mapping[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return finished(
-        function(**{name: value for name, value in names.items() if takes_all or name in parameters})
-    )
+    return {name: value for name, value in names.items() if takes_all or name in parameters}
+
+
+def start(function: Callable[..., Any], names: Mapping[str, Any]) -> Any:
+    """Call it with those of ``names`` that it asks for."""
+    return function(**wanted(function, names))
+
+
+def call(function: Callable[..., Any], names: Mapping[str, Any]) -> Any:
+    """As ``start``, and wait for it if it is async."""
+    return finished(start(function, names))
 
 
 def finished(result: Any) -> Any:

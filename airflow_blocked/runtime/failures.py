@@ -10,8 +10,9 @@ from typing import Any
 from airflow.sdk import RetryAction, RetryDecision
 from msgspec.structs import replace
 
+from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.dependency import Trigger
-from airflow_blocked.core.errors import Blocked, WaitTimeout, find_blocked
+from airflow_blocked.core.errors import Blocked, Rejected, Waiting, WaitTimeout, find_blocked
 from airflow_blocked.core.escalation import chain_of
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.core.protocol import Failure
@@ -46,12 +47,12 @@ def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]
     said = None if blocked else _ask_author(error, node)
     if blocked := blocked or (said if isinstance(said, Blocked) else None):
         return _of_blocked(blocked), blocked
-    if isinstance(error, WaitTimeout):
+    if isinstance(error, Rejected | WaitTimeout):
         return Failure(message_of(error), final=True), None
     verdict = verdict_on(error)
     if isinstance(said, str):
         verdict = replace(verdict, reason=None if said == "transient" else Reason(said))
-    elif isinstance(error, node.retry.non_retryable):
+    elif isinstance(error, (Unstorable, *node.retry.non_retryable)):
         verdict = replace(verdict, reason=Reason.NON_RETRYABLE_ERROR)
     return Failure(message_of(error), verdict), None
 
@@ -81,6 +82,7 @@ def _of_blocked(blocked: Blocked) -> Failure:
         verdict=Verdict(blocked.reason, retry_after=blocked.retry_after, refused=True),
         raised=True,
         by_design=isinstance(blocked, WaitsByDesign),
+        on=blocked.on if isinstance(blocked, Waiting) else None,
         escalation=chain_of(blocked.escalation),
     )
     until = blocked.until

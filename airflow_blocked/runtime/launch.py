@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -24,25 +25,30 @@ from airflow.sdk.exceptions import (
 )
 from msgspec.structs import replace
 
-from airflow_blocked.core.errors import Blocked, find_blocked
+from airflow_blocked.core.errors import Blocked, ContinueAsNew, find_blocked
 from airflow_blocked.core.protocol import (
     Check,
+    Continue,
     Declaration,
+    Delivered,
     Done,
     Enter,
     Fail,
     Failure,
     Go,
+    Letter,
     Order,
     Park,
     Report,
     RetryLater,
+    Skip,
 )
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
-from airflow_blocked.runtime import calling, failures, inputs
+from airflow_blocked.runtime import calling, failures, inputs, results
+from airflow_blocked.runtime.activity import Activity
 from airflow_blocked.runtime.client import Client
 from airflow_blocked.runtime.node import Node, connection_ids
 
@@ -58,6 +64,13 @@ _LEAST_SLEEP = timedelta(seconds=1)
 
 class TaskFailed(AirflowFailException):
     """The ledger has ended the task. The text says which budget or which person."""
+
+
+class _Obeyed(BaseException):
+    """Carries an order that the ledger gave in the middle of the body."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
 
 
 def _outcome_of(signal: BaseException) -> Outcome | None:
@@ -81,7 +94,9 @@ class Launch:
         self.context = context
         self.ti = context["ti"]
         self.task = self.ti.task
-        self.client = Client(self.ti, lambda: self._declare(others()))
+        self.client = Client(self.ti, lambda: self._declare(others()), self._send)
+        self.activity = Activity()
+        self.pid = os.getpid()
         self.go: Go | None = None
         #: The guard is on the stack, so the operator's methods are plain calls.
         self.busy = False
@@ -93,7 +108,7 @@ class Launch:
         self._slept = timedelta(0)
         self._in_body = False
         self._input_hash: str | None = None
-        self._until: object = None
+        self._blocked: Blocked | None = None
         self._credentials: dict[Credential, None] = {}
 
     def _declare(self, others: list[Node]) -> Declaration:
@@ -109,6 +124,13 @@ class Launch:
             plan=self.node.plan.rules,
             native_retries=self.node.native_retries,
             input_hash=key,
+        )
+
+    def _send(self, letter: Letter) -> Delivered:
+        from airflow_blocked.runtime import letters  # A healthy task never pays for this import.
+
+        return letters.send(
+            letter, self.node, self._blocked.escalation if self._blocked else None, self.context
         )
 
     def begin(self, pre_execute: Callable[[Any], object] | None = None) -> None:
@@ -136,14 +158,27 @@ class Launch:
         def body() -> Any:
             entry = self.go.entry if self.go else "start"
             continuation = runner.load_continuation(self.context) if entry == "saved" else resumed_with
-            if entry == "start" or continuation is None:
-                return self.task.execute(context=self.context)
-            return self.task.resume_execution(*continuation, self.context)
+            try:
+                if entry == "start" or continuation is None:
+                    return self.task.execute(context=self.context)
+                return self.task.resume_execution(*continuation, self.context)
+            except ContinueAsNew as ending:
+                return self._continue(ending.state)
 
         self._in_body = True
         result = self._guarded(body, restore=attributes)
         self._done("succeeded")
         return result
+
+    def _continue(self, state: dict[str, Any]) -> Any:
+        packed = results.pack(self.ti.dag_id, state, "The state for continue_as_new")
+        order = self.client.ask(Continue(results.sealed(packed)))
+        if isinstance(order, Park):
+            raise _Obeyed(order)
+        if isinstance(order, Fail):
+            raise TaskFailed(self.client.last_line)
+        # Airflow fails a task that gives its mapped dependants nothing to map.
+        return [] if next(self.task.iter_mapped_dependants(), None) else None
 
     def _guarded(self, work: Callable[[], T], restore: Mapping[str, Any] | None = None) -> T:
         while True:
@@ -153,6 +188,8 @@ class Launch:
                     return work()
             except (LedgerRefused, LedgerUnreachable, AirflowTaskTimeout):
                 raise  # Airflow must see a timeout, to kill the job. The retry policy then reports it.
+            except _Obeyed as given:
+                self._obey(given.order)
             except BaseException as error:
                 if outcome := _outcome_of(error):
                     self._done(outcome)
@@ -185,8 +222,10 @@ class Launch:
     def _describe(self, error: BaseException) -> Failure:
         if isinstance(error, AirflowFailException | AirflowSensorTimeout | AirflowTaskTerminated):
             return Failure(failures.message_of(error), final=True)
-        failure, blocked = failures.describe(error, self.node)
-        self._until = blocked and blocked.until
+        failure, self._blocked = failures.describe(error, self.node)
+        if self.activity.raised(error):
+            # A step may be repeated, and an effect has its own record of a write in doubt.
+            failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))
         named = (Credential("connection", conn_id) for conn_id in connection_ids(self.task))
         failure = failures.with_credentials(failure, self._credentials or named)
         costs_nothing = (
@@ -203,7 +242,14 @@ class Launch:
         return failure
 
     def _report(self, error: BaseException, restore: Mapping[str, Any] | None = None) -> Order:
-        failure = self._describe(error)
+        failure, memory = self._describe(error), self.client.unloaded_memory
+        is_outage = failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and not find_blocked(
+            error
+        )
+        if is_outage or self.activity.raised(error):
+            memory.keep_last()
+        else:
+            memory.forget_last()  # Its result may be what the body has stopped on.
         entry = self.go.entry if self.go and self._in_body else "start"
         in_continuation = entry != "start" and failure.verdict.reason is not None
         if in_continuation and entry == "resumed":
@@ -227,6 +273,10 @@ class Launch:
         while not isinstance(order, Go):
             if isinstance(order, Check):
                 order, error = self._check(order)
+            elif isinstance(order, Skip):
+                raise AirflowSkipException(self.client.last_line)
+            elif isinstance(order, Park) and self.client.needs_body:
+                order, error = self._enter(), None
             elif isinstance(order, Park):
                 order, error = self._park(order, after_body=error is not None), None
             else:
@@ -263,7 +313,7 @@ class Launch:
         from airflow_blocked.runtime import parking  # A healthy task never pays for this import.
 
         try:
-            probe = parking.probe_for(order, self.node, self._until)
+            probe = parking.probe_for(order, self.node, self._blocked and self._blocked.until)
         except Exception as error:
             return self._enter({"error": f"It cannot be serialized. {failures.message_of(error)}"})
         if probe and order.mode == "reschedule" and (event := parking.watch_inline(probe)):
@@ -323,10 +373,13 @@ def start(launch: Launch) -> Launch:
 
 def active() -> Launch | None:
     """The launch whose body is running, seen from any of its threads."""
-    return _current if _current and _current.busy else None
+    return _current if _current and _current.busy and _current.pid == os.getpid() else None
 
 
 def require(feature: str) -> Launch:
     if launch := active():
         return launch
-    raise RuntimeError(f"{feature} works only inside a guarded task. Use @task.blockable, or blockable(...).")
+    raise RuntimeError(
+        f"{feature} works only in the body of a guarded task, and in that task's own process. "
+        "Use @task.blockable, blockable(...) or Plan.apply."
+    )

@@ -12,7 +12,7 @@ from airflow_blocked.core.dependency import Dependency
 from airflow_blocked.core.errors import Blocked
 from airflow_blocked.core.escalation import Escalation, chain_of
 from airflow_blocked.core.retry import Retry
-from airflow_blocked.core.rules import Need, NodeRules, ParkMode, PlanRules, strictest
+from airflow_blocked.core.rules import UNDO_TASK_ID, Need, NodeRules, ParkMode, PlanRules, strictest
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.values import Duration
 
@@ -125,6 +125,7 @@ class Node:
             on_fatal=retry.on_fatal,
             adopted=not self.may_run_again,
             exempt=bool(task.is_teardown),
+            undoes=task.task_id == UNDO_TASK_ID and self.plan.rules.compensate,
             has_ready=settings.ready is not None,
             total_timeout=settings.total_timeout,
             max_blocked=settings.max_blocked,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowRescheduleException, TaskDeferred
+from airflow.sdk.exceptions import AirflowRescheduleException, TaskAwaitingInput, TaskDeferred
 from airflow.sdk.serde import serialize
 
 from airflow_blocked.core.dependency import Trigger
@@ -51,4 +51,6 @@ def signal_for(order: Park, probe: ProbeTrigger | None, method_name: str) -> Bas
     at = datetime.now(timezone.utc) + order.wait
     if order.mode == "reschedule":
         return AirflowRescheduleException(at)
+    if order.mode == "await_input":
+        return TaskAwaitingInput(method_name=method_name, timeout=order.wait)
     return TaskDeferred(trigger=probe or TimerTrigger(at), method_name=method_name, timeout=order.wait)

@@ -32,3 +32,13 @@ def reporting(path):
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def pager(name):
+    """A notifier that posts its event to the fake service."""
+
+    def page(event):
+        request = Request(f"{conf('url')}/{name}", data=event.model_dump_json().encode())
+        urlopen(request, timeout=300).close()
+
+    return page

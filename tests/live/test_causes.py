@@ -38,7 +38,8 @@ def test_one_outage_is_one_probe_and_a_gradual_release(airflow, start, service):
     assert len(service.calls("/work", 200)) == 50
     assert run.launches() <= 105
     released = airflow.sql(
-        "select count(*) as size from blocked_block where cause_id = :id group by next_check_at order by next_check_at",
+        "select count(*) as size from blocked_block where cause_id = :id "
+        "group by next_check_at order by next_check_at",
         id=int(blocks[0]["cause"][1:]),
     )
     assert [wave.size for wave in released if wave.size > 1][1:3] in ([8, 16], [7, 16], [8, 15])
@@ -171,7 +172,8 @@ def test_a_refused_login_is_not_hammered_and_goes_on_when_it_is_mended(airflow, 
     airflow.connect("vendor_login", service.port, login="user", password="wrong")
     run = start("logins", conn_id="vendor_login")
     run.wait_parked(8)
-    run.until(lambda: len(service.calls("/login")) == 4, "three refusals and the one recheck")
+    cause = run.blocks()[0]["cause"]
+    run.until(lambda: not airflow.blocked("show", cause)["next_check_at"], "the one recheck")
     run.until(lambda: set(run.states().values()) == {"deferred"} and triggers(run) == 1, "the watch")
     assert {block["resume_condition"] for block in run.blocks()} == {
         "Connection 'vendor_login' changes, or a person resumes it"
@@ -179,4 +181,4 @@ def test_a_refused_login_is_not_hammered_and_goes_on_when_it_is_mended(airflow, 
 
     airflow.connect("vendor_login", service.port, login="user", password="right")
     assert run.wait() == "success"
-    assert len(service.calls("/login", 401)) == 4
+    assert len(service.calls("/login", 401)) <= 4

@@ -1,11 +1,13 @@
 """Airflow's own tables, as the ledger reads and changes them."""
 
 from airflow_blocked.provider.metadata.controls import Controls
+from airflow_blocked.provider.metadata.requests import Requests
+from airflow_blocked.provider.metadata.sealing import Sealing
 from airflow_blocked.provider.metadata.sweeps import Sweeps
 from airflow_blocked.provider.metadata.views import Address, RunView, Stall, TaskView
 
 __all__ = ["Address", "Metadata", "RunView", "Stall", "TaskView"]
 
 
-class Metadata(Sweeps, Controls):
+class Metadata(Sweeps, Controls, Requests, Sealing):
     pass

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from airflow._shared.timezones.timezone import utcnow
+from airflow.models.dagbag import DBDagBag
 from airflow.models.dagrun import DagRun
 from airflow.models.db_callback_request import DbCallbackRequest
 from airflow.models.log import Log
@@ -19,14 +20,16 @@ from airflow.models.trigger import Trigger
 from airflow.triggers.base import TriggerEvent
 from airflow.utils.sqlalchemy import with_row_locks
 from airflow.utils.state import DagRunState, TaskInstanceState
+from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import func, or_, select, update
 
 from airflow_blocked.core.graph import Graph, Key
+from airflow_blocked.core.protocol import NotFound
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger.tables import Block, Node, Plan
 from airflow_blocked.provider.metadata.lookups import Lookups, at
 from airflow_blocked.provider.metadata.sweeps import BATCH, IS_ITS_TASK
-from airflow_blocked.provider.metadata.views import ENDED, Address, TaskView
+from airflow_blocked.provider.metadata.views import ENDED, Address, RunView, TaskView
 
 
 class Controls(Lookups):
@@ -112,7 +115,7 @@ class Controls(Lookups):
             if all(about.get(name) == getattr(task, name) for name in names):
                 self.session.delete(request)
 
-    def fail_unfinished(self, dag_id: str, run_id: str, *, spare: Collection[Key] | None) -> None:
+    def end_unfinished(self, dag_id: str, run_id: str, *, spare: Collection[Key] | None, skip: bool) -> None:
         """With ``spare``, those and all running tasks are left alone. Teardowns always are."""
         teardowns = self.dag(dag_id, run_id).teardowns
         unfinished = or_(TI.state.is_(None), TI.state.not_in(ENDED))
@@ -127,7 +130,10 @@ class Controls(Lookups):
         ]
         now = utcnow()
         self._change(
-            ids, state=TaskInstanceState.FAILED, start_date=func.coalesce(TI.start_date, now), end_date=now
+            ids,
+            state=TaskInstanceState.SKIPPED if skip else TaskInstanceState.FAILED,
+            start_date=func.coalesce(TI.start_date, now),
+            end_date=now,
         )
 
     def put_back(self, task: TaskView) -> bool:
@@ -162,6 +168,33 @@ class Controls(Lookups):
         ]
         clear_task_instances(chosen, self.session)
         return len(chosen)
+
+    def clear_if_ended(self, address: Address) -> bool:
+        """Clear one task, and leave its run as it is."""
+        ended = [ti for (ti,) in self._free(select(TI).where(at(address), TI.state.in_(ENDED)))]
+        clear_task_instances(ended, self.session, dag_run_state=False)
+        return bool(ended)
+
+    def start_run(self, dag_id: str, run_id: str, *, like: str) -> RunView:
+        """A run with the conf of another. It has no logical date, as no two runs may share one."""
+        run_conf = self.session.scalar(
+            select(DagRun.conf).where(DagRun.dag_id == dag_id, DagRun.run_id == like)
+        )
+        dag = DBDagBag(load_op_links=False).get_latest_version_of_dag(dag_id, session=self.session)
+        if dag is None:
+            raise NotFound(f"Dag {dag_id!r} has been removed.")
+        dag.create_dagrun(
+            run_id=run_id,
+            run_after=utcnow(),
+            conf=run_conf,
+            run_type=DagRunType.OPERATOR_TRIGGERED,
+            triggered_by=DagRunTriggeredByType.OPERATOR,
+            state=DagRunState.QUEUED,
+            session=self.session,
+        )
+        run = self.run(dag_id, run_id)
+        assert run is not None
+        return run
 
     def audit(
         self,

@@ -53,6 +53,10 @@ class TaskView(Struct, frozen=True):
         return self.state in PARKED
 
     @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
     def has_failed(self) -> bool:
         return self.state in ("failed", "upstream_failed")
 

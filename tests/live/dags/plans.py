@@ -1,4 +1,3 @@
-
 from airflow.providers.standard.sensors.date_time import DateTimeSensorAsync
 from airflow.sdk import DAG, BaseOperator, task, task_group
 from outside import call

@@ -26,6 +26,11 @@ def upgrade() -> None:
         sa.Column("run_id", StringID(), nullable=False),
         sa.Column("team", StringID(), nullable=True),
         sa.Column("is_test", sa.Boolean(), nullable=False),
+        sa.Column("lineage", sa.String(32), nullable=False),
+        sa.Column("first_run_id", StringID(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("carried", LongText, nullable=True),
+        sa.Column("compensated", sa.Boolean(), nullable=False),
         sa.Column("skipped_seconds", sa.Float(precision=53), nullable=False),
         sa.Column("rules", LongText, nullable=False),
         sa.Column("clear_number", sa.Integer(), nullable=False),
@@ -42,6 +47,16 @@ def upgrade() -> None:
     )
     op.create_index("idx_blocked_plan_dag_id_run_id", "blocked_plan", ["dag_id", "run_id"])
     op.create_index("idx_blocked_plan_ended_at", "blocked_plan", ["ended_at"])
+    op.create_index("idx_blocked_plan_lineage", "blocked_plan", ["lineage"])
+    op.create_table(
+        "blocked_purse",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("lineage", sa.String(32), nullable=False),
+        sa.Column("spent", LongText, nullable=False),
+        sa.Column("extra", LongText, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="blocked_purse_pkey"),
+        sa.UniqueConstraint("lineage", name="blocked_purse_lineage_uq"),
+    )
     op.create_table(
         "blocked_dependency",
         sa.Column("id", Id, nullable=False),
@@ -105,6 +120,10 @@ def upgrade() -> None:
         sa.Column("in_body", sa.Boolean(), nullable=False),
         sa.Column("parked", sa.Boolean(), nullable=False),
         sa.Column("has_continuation", sa.Boolean(), nullable=False),
+        sa.Column("has_journal", sa.Boolean(), nullable=False),
+        sa.Column("has_effects", sa.Boolean(), nullable=False),
+        sa.Column("undone", sa.Boolean(), nullable=False),
+        sa.Column("artifacts", LongText, nullable=False),
         sa.Column("attempt_id", sa.String(36), nullable=False),
         sa.Column("try_number", sa.Integer(), nullable=False),
         sa.Column("max_tries", sa.Integer(), nullable=False),
@@ -136,6 +155,19 @@ def upgrade() -> None:
         sa.UniqueConstraint("plan_id", "key", name="blocked_signal_plan_id_key_uq"),
     )
     op.create_table(
+        "blocked_batch",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("node_id", Id, nullable=False),
+        sa.Column("key", sa.String(32), nullable=False),
+        sa.Column("entries", LongText, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["node_id"], ["blocked_node.id"], name="blocked_batch_node_id_fkey", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="blocked_batch_pkey"),
+        sa.UniqueConstraint("key", name="blocked_batch_key_uq"),
+    )
+    op.create_index("idx_blocked_batch_node_id", "blocked_batch", ["node_id"])
+    op.create_table(
         "blocked_cause",
         sa.Column("id", Id, nullable=False),
         sa.Column("key", sa.String(32), nullable=False),
@@ -161,6 +193,10 @@ def upgrade() -> None:
         sa.Column("chain", LongText, nullable=True),
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("sla_at", Timestamp, nullable=True),
+        sa.Column("told", sa.Integer(), nullable=False),
+        sa.Column("escalate_at", Timestamp, nullable=True),
+        sa.Column("acked_by", sa.Text(), nullable=True),
+        sa.Column("about", sa.String(32), nullable=True),
         sa.ForeignKeyConstraint(
             ["dependency_id"],
             ["blocked_dependency.id"],
@@ -175,7 +211,44 @@ def upgrade() -> None:
     )
     op.create_index("idx_blocked_cause_closed_at", "blocked_cause", ["closed_at"])
     op.create_index("idx_blocked_cause_dependency_id", "blocked_cause", ["dependency_id"])
+    op.create_index("idx_blocked_cause_escalate_at", "blocked_cause", ["escalate_at"])
     op.create_index("idx_blocked_cause_plan_id", "blocked_cause", ["plan_id"])
+    op.create_table(
+        "blocked_effect",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("key", sa.String(32), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("own_key", sa.String(32), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("scope", sa.String(40), nullable=False),
+        sa.Column("status", sa.String(40), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("input_hash", sa.String(32), nullable=False),
+        sa.Column("conflict", sa.String(32), nullable=True),
+        sa.Column("idempotent", sa.Boolean(), nullable=False),
+        sa.Column("can_reconcile", sa.Boolean(), nullable=False),
+        sa.Column("dag_id", StringID(), nullable=False),
+        sa.Column("run_id", StringID(), nullable=False),
+        sa.Column("task", sa.Text(), nullable=False),
+        sa.Column("lineage", sa.String(32), nullable=False),
+        sa.Column("node_id", Id, nullable=True),
+        sa.Column("launch", sa.String(32), nullable=False),
+        sa.Column("started_at", Timestamp, nullable=False),
+        sa.Column("was_in_doubt", sa.Boolean(), nullable=False),
+        sa.Column("confirmed_at", Timestamp, nullable=True),
+        sa.Column("result", LongText, nullable=True),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.Column("undo_arguments", LongText, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["node_id"], ["blocked_node.id"], name="blocked_effect_node_id_fkey", ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("id", name="blocked_effect_pkey"),
+        sa.UniqueConstraint("key", name="blocked_effect_key_uq"),
+    )
+    op.create_index("idx_blocked_effect_lineage", "blocked_effect", ["lineage"])
+    op.create_index("idx_blocked_effect_node_id", "blocked_effect", ["node_id"])
+    op.create_index("idx_blocked_effect_status", "blocked_effect", ["status"])
     op.create_table(
         "blocked_place",
         sa.Column("id", Id, nullable=False),
@@ -194,6 +267,29 @@ def upgrade() -> None:
         sa.UniqueConstraint("dependency_id", "node_id", name="blocked_place_dependency_id_node_id_uq"),
     )
     op.create_index("idx_blocked_place_node_id", "blocked_place", ["node_id"])
+    op.create_table(
+        "blocked_question",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("node_id", Id, nullable=False),
+        sa.Column("key", sa.String(32), nullable=False),
+        sa.Column("shown", sa.String(32), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("body", LongText, nullable=True),
+        sa.Column("approvers", LongText, nullable=False),
+        sa.Column("status", sa.String(40), nullable=False),
+        sa.Column("withdrawn", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", Timestamp, nullable=True),
+        sa.Column("closed_at", Timestamp, nullable=True),
+        sa.Column("answered_at", Timestamp, nullable=True),
+        sa.Column("answered_by", sa.Text(), nullable=True),
+        sa.Column("comment", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["node_id"], ["blocked_node.id"], name="blocked_question_node_id_fkey", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="blocked_question_pkey"),
+    )
+    op.create_index("idx_blocked_question_node_id", "blocked_question", ["node_id"])
+    op.create_index("idx_blocked_question_status", "blocked_question", ["status"])
     op.create_table(
         "blocked_wait",
         sa.Column("id", Id, nullable=False),
@@ -222,6 +318,10 @@ def upgrade() -> None:
         sa.Column("manual", sa.Boolean(), nullable=False),
         sa.Column("by_design", sa.Boolean(), nullable=False),
         sa.Column("adopted", sa.Boolean(), nullable=False),
+        sa.Column("chain_key", sa.String(32), nullable=True),
+        sa.Column("own_chain", sa.Boolean(), nullable=False),
+        sa.Column("needs_body", sa.Boolean(), nullable=False),
+        sa.Column("called_at", Timestamp, nullable=True),
         sa.Column("next_check_at", Timestamp, nullable=True),
         sa.Column("expires_at", Timestamp, nullable=False),
         sa.Column("checks", sa.Integer(), nullable=False),
@@ -246,18 +346,53 @@ def upgrade() -> None:
     op.create_index("idx_blocked_block_ended_at", "blocked_block", ["ended_at"])
     op.create_index("idx_blocked_block_node_id", "blocked_block", ["node_id"])
     op.create_index("idx_blocked_block_parked_at", "blocked_block", ["parked_at"])
+    op.create_table(
+        "blocked_message",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("key", sa.String(32), nullable=False),
+        sa.Column("kind", sa.String(40), nullable=False),
+        sa.Column("cause_id", Id, nullable=True),
+        sa.Column("node_id", Id, nullable=True),
+        sa.Column("dag_id", StringID(), nullable=True),
+        sa.Column("chain", LongText, nullable=True),
+        sa.Column("levels", LongText, nullable=False),
+        sa.Column("note", sa.Text(), nullable=True),
+        sa.Column("created_at", Timestamp, nullable=False),
+        sa.Column("due_at", Timestamp, nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("reached", LongText, nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("delivered_at", Timestamp, nullable=True),
+        sa.Column("fallback_at", Timestamp, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["cause_id"], ["blocked_cause.id"], name="blocked_message_cause_id_fkey", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["node_id"], ["blocked_node.id"], name="blocked_message_node_id_fkey", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="blocked_message_pkey"),
+        sa.UniqueConstraint("key", name="blocked_message_key_uq"),
+    )
+    op.create_index("idx_blocked_message_cause_id", "blocked_message", ["cause_id"])
+    op.create_index("idx_blocked_message_due_at", "blocked_message", ["due_at"])
+    op.create_index("idx_blocked_message_node_id", "blocked_message", ["node_id"])
 
 
 def downgrade() -> None:
     for table in (
+        "blocked_message",
         "blocked_block",
         "blocked_wait",
+        "blocked_question",
         "blocked_place",
+        "blocked_effect",
         "blocked_cause",
+        "blocked_batch",
         "blocked_signal",
         "blocked_node",
         "blocked_event",
         "blocked_dependency",
+        "blocked_purse",
         "blocked_plan",
         "blocked_lease",
     ):

@@ -1,0 +1,228 @@
+"""
+Results as JSON that keeps their types. Nothing is pickled: reading runs no code that the data names.
+
+A value that JSON lacks is an object ``{"$": kind, "v": content}``. This is a stored format.
+"""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import math
+import re
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from importlib import import_module
+from pathlib import PosixPath, PurePosixPath
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+MAX_DEPTH = 100
+_TAG = "$"
+_found: dict[str, type] = {}
+_DAG_FILE_PREFIX = re.compile(r"^unusual_prefix_[0-9a-f]+_")
+
+
+class Unstorable(TypeError):
+    """A value cannot be stored, or read back. No retry can mend that."""
+
+
+def _b64(data: bytes | bytearray) -> str:
+    return base64.b64encode(data).decode()
+
+
+#: Types with a flat form: its name, how to write it and how to read it.
+_FLAT: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    int: ("int", hex, lambda text: int(text, 16)),
+    float: ("float", repr, float),
+    str: (
+        "str",
+        lambda text: _b64(text.encode(errors="surrogatepass")),
+        lambda v: base64.b64decode(v).decode(errors="surrogatepass"),
+    ),
+    bytes: ("bytes", _b64, base64.b64decode),
+    bytearray: ("bytearray", _b64, lambda text: bytearray(base64.b64decode(text))),
+    complex: ("complex", repr, complex),
+    Decimal: ("decimal", str, Decimal),
+    Fraction: ("fraction", str, Fraction),
+    UUID: ("uuid", str, UUID),
+    PosixPath: ("path", str, PosixPath),
+    PurePosixPath: ("pure_path", str, PurePosixPath),
+    date: ("date", date.isoformat, date.fromisoformat),
+    timedelta: ("timedelta", lambda t: [t.days, t.seconds, t.microseconds], lambda parts: timedelta(*parts)),
+}
+_READ_FLAT = {name: read for name, _, read in _FLAT.values()}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_MAPPINGS: dict[str, type] = {"dict": dict, "OrderedDict": OrderedDict}
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.encode(_pack(value, MAX_DEPTH))
+
+
+def decode(data: bytes | str | msgspec.Raw, names: Mapping[str, Any] | None = None) -> Any:
+    """``names`` are those that the reading code sees. A class among them is preferred to its namesakes."""
+    return _unpack(msgspec.json.decode(data), names or {})
+
+
+def module_name(name: str) -> str:
+    """Without the part that Airflow makes from a Dag file's path, which differs by worker and version."""
+    return _DAG_FILE_PREFIX.sub("", name)
+
+
+def _name(kind: type) -> str:
+    return f"{module_name(kind.__module__)}:{kind.__qualname__}"
+
+
+def _pack(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if value is None or kind is bool or (kind is str and (value.isascii() or _is_unicode(value))):
+        return value
+    if (kind is int and abs(value) < 2**63) or (kind is float and math.isfinite(value)):
+        return value
+    if not depth:
+        raise Unstorable(f"it is nested more than {MAX_DEPTH} deep, or holds itself")
+    depth -= 1
+    if kind is list:
+        return [_pack(item, depth) for item in value]
+    if kind is dict and _TAG not in value and all(type(key) is str and key.isascii() for key in value):
+        return {key: _pack(item, depth) for key, item in value.items()}
+    if kind in _FLAT:
+        return {_TAG: _FLAT[kind][0], "v": _FLAT[kind][1](value)}
+    if _COLLECTIONS.get(kind.__name__) is kind:
+        return {_TAG: kind.__name__, "v": [_pack(item, depth) for item in value]}
+    if _MAPPINGS.get(kind.__name__) is kind:
+        return {_TAG: kind.__name__, "v": [_pack(list(pair), depth) for pair in value.items()]}
+    form, content = _take_apart(value)
+    _found[name := _name(kind)] = kind
+    return {_TAG: form, "class": name, "v": _pack(content, depth)}
+
+
+def _is_unicode(text: str) -> bool:
+    return not re.search("[\ud800-\udfff]", text)
+
+
+def _take_apart(value: Any) -> tuple[str, Any]:
+    kind = type(value)
+    if isinstance(value, Enum):
+        return "enum", value.value
+    if isinstance(value, datetime | time):
+        day = [value.year, value.month, value.day] if isinstance(value, datetime) else []
+        clock = [value.hour, value.minute, value.second, value.microsecond]
+        return "moment", [day + clock, getattr(value.tzinfo, "key", None) or value.utcoffset(), value.fold]
+    if isinstance(value, date):
+        return "day", [value.year, value.month, value.day]
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return "namedtuple", list(value)
+    if hasattr(kind, "__pydantic_fields_set__"):
+        return "model", value.__getstate__()
+    if dataclasses.is_dataclass(kind):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+        return "dataclass", {**getattr(value, "__dict__", {}), **fields}
+    if kind.__module__ == "pydantic.networks":
+        return "url", str(value)
+    raise Unstorable(f"it holds a value of type {_name(kind).replace(':', '.').removeprefix('builtins.')}")
+
+
+def _unpack(data: Any, names: Mapping[str, Any]) -> Any:
+    if type(data) is list:
+        return [_unpack(item, names) for item in data]
+    if type(data) is not dict:
+        return data
+    if _TAG not in data:
+        return {key: _unpack(item, names) for key, item in data.items()}
+    form, content = data[_TAG], _unpack(data["v"], names)
+    if form in _READ_FLAT:
+        return _READ_FLAT[form](content)
+    if builtin := _COLLECTIONS.get(form) or _MAPPINGS.get(form):
+        return builtin(content)
+    if "class" not in data:
+        raise Unstorable(f"it has the form {form!r}, from a newer airflow-blocked")
+    return _put_together(form, _find_class(data["class"], names), content)
+
+
+def _put_together(form: str, kind: Any, content: Any) -> Any:
+    if form == "enum" and issubclass(kind, Enum):
+        return kind(content)
+    if form == "moment" and issubclass(kind, datetime | time):
+        fields, zone, fold = content
+        return kind(*fields, tzinfo=_zone(zone, kind), fold=fold)
+    if form == "day" and issubclass(kind, date):
+        return kind(*content)
+    if form == "namedtuple" and issubclass(kind, tuple):
+        return tuple.__new__(kind, content)
+    if form == "url" and kind.__module__ == "pydantic.networks":
+        return kind(content)
+    if form == "model" and hasattr(kind, "__pydantic_fields_set__"):
+        _check_fields(
+            kind,
+            [n for n, f in kind.model_fields.items() if n not in content["__dict__"] and f.is_required()],
+        )
+        model = kind.__new__(kind)
+        model.__setstate__(content)
+        return model
+    if form == "dataclass" and dataclasses.is_dataclass(kind) and isinstance(kind, type):
+        _check_fields(kind, [field.name for field in dataclasses.fields(kind) if field.name not in content])
+        instance = object.__new__(kind)
+        for name, value in content.items():
+            object.__setattr__(instance, name, value)
+        return instance
+    raise Unstorable(f"{_name(kind)} is no longer a {form}")
+
+
+def _check_fields(kind: type, missing: list[str]) -> None:
+    if missing:
+        raise Unstorable(f"{_name(kind)} has gained the field {missing[0]!r} since it was stored")
+
+
+def _zone(zone: str | timedelta | None, kind: type) -> tzinfo | None:
+    if zone is None:
+        return None
+    if kind.__module__.startswith("pendulum"):
+        found: tzinfo = sys.modules["pendulum"].timezone(
+            zone if isinstance(zone, str) else int(zone.total_seconds())
+        )
+        return found
+    return ZoneInfo(zone) if isinstance(zone, str) else timezone(zone)
+
+
+def _find_class(name: str, names: Mapping[str, Any]) -> type:
+    module, _, qualname = name.partition(":")
+    for found in (names.get(qualname.rpartition(".")[2]), getattr(sys.modules.get(module), qualname, None)):
+        if isinstance(found, type) and _name(found) == name:
+            return found
+    # Among those that are loaded first, as to import a Dag file would run it again.
+    if name not in _found:
+        if not (kind := _loaded_class(name)):
+            with suppress(ImportError):
+                import_module(module)
+        if not (kind := kind or _loaded_class(name)):
+            raise Unstorable(f"the class {name} cannot be found")
+        _found[name] = kind
+    return _found[name]
+
+
+def _loaded_class(name: str) -> type | None:
+    qualname = name.partition(":")[2]
+    matches = [
+        kind for kind in _subclasses(object, set()) if kind.__qualname__ == qualname and _name(kind) == name
+    ]
+    return matches[-1] if matches else None
+
+
+def _subclasses(kind: type, seen: set[int]) -> Iterator[type]:
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
+        if id(subclass) not in seen:
+            seen.add(id(subclass))
+            yield subclass
+            yield from _subclasses(subclass, seen)

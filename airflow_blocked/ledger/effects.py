@@ -1,0 +1,153 @@
+"""Intents and receipts."""
+
+from __future__ import annotations
+
+from uuid import UUID
+
+from sqlalchemy import select, update
+
+from airflow_blocked.core import effects
+from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.protocol import BeginEffect, EndEffect, Noted, Refusal, Turn
+from airflow_blocked.core.states import NodeState, Reason
+from airflow_blocked.core.text import storable
+from airflow_blocked.ledger import limits
+from airflow_blocked.ledger.blocks import Obstruction
+from airflow_blocked.ledger.tables import Effect, Node
+from airflow_blocked.ledger.transaction import Transaction
+
+
+def idempotency_key(effect: Effect) -> str:
+    return str(UUID(fingerprint([effect.key, effect.epoch, effect.input_hash]), version=4))
+
+
+def lock(tx: Transaction, key: str) -> Effect | None:
+    return tx.locked(select(Effect).where(Effect.key == key))
+
+
+def begin(tx: Transaction, node: Node, command: BeginEffect) -> Turn | Noted:
+    plan = node.plan
+    key = fingerprint(
+        [command.scope, plan.lineage if command.scope == "plan" else plan.dag_id, command.name, command.key]
+    )
+
+    query, made = select(Effect).where(Effect.key == key), []
+
+    def new() -> Effect:
+        made.append(
+            Effect(
+                key=key, name=command.name, own_key=command.key, scope=command.scope, status="absent", epoch=0
+            )
+        )
+        _take(tx, made[0], node, command)
+        return made[0]
+
+    if limits.exhausted(tx, node) and not tx.session.scalar(query.where(Effect.status == "confirmed")):
+        return Noted()  # The reply says which limit.
+    effect = tx.lock_or_add(query, new)
+    move: effects.Move = "run"
+    if effect not in made:
+        doubt_if_orphaned(tx, effect)
+        move = effects.next_move(
+            effect.status,
+            same_input=effect.input_hash == command.input_hash,
+            idempotent=command.idempotent and effect.idempotent,
+            can_reconcile=command.can_reconcile,
+            age=tx.now - effect.started_at,
+        )
+        if move in ("run", "reconcile"):
+            _take(tx, effect, node, command)
+        elif move == "conflict":
+            effect.conflict = command.input_hash
+    return Turn(
+        move=move,
+        effect=key,
+        idempotency_key=idempotency_key(effect),
+        result=tx.airflow.unseal(effect.result) if move == "replay" else None,
+        problem=trouble(effect) if move in ("doubt", "conflict", "wait") else effect.problem,
+    )
+
+
+def _take(tx: Transaction, effect: Effect, node: Node, command: BeginEffect) -> None:
+    effect.was_in_doubt = effect.status == "in_doubt"
+    if not effect.was_in_doubt:
+        effect.started_at, effect.idempotent = tx.now, command.idempotent
+    effect.status, effect.input_hash, effect.can_reconcile = (
+        "started",
+        command.input_hash,
+        command.can_reconcile,
+    )
+    effect.label, effect.origin = storable(command.label, 200), command.origin
+    effect.dag_id, effect.run_id, effect.lineage = node.plan.dag_id, node.plan.run_id, node.plan.lineage
+    effect.node_id, effect.task, effect.launch = node.id, node.label, node.launch
+    effect.result = effect.problem = effect.conflict = None
+    effect.undo_arguments = tx.airflow.seal(command.undo_arguments)
+    node.has_effects = True
+
+
+def doubt_if_orphaned(tx: Transaction, effect: Effect) -> None:
+    """An intent whose launch has ended will never get its receipt."""
+    holder = select(Node.id).where(Node.launch == effect.launch, Node.state == NodeState.RUNNING)
+    if effect.status in effects.IN_DOUBT and not tx.airflow.count_alive(holder):
+        effect.status = effects.IN_DOUBT[effect.status]
+
+
+def doubt_those_of(tx: Transaction, node: Node) -> None:
+    """The node's launch is over."""
+    if node.has_effects:
+        held = (Effect.node_id == node.id, Effect.status == "started")
+        tx.session.execute(update(Effect).where(*held).values(status="in_doubt"))
+
+
+def end(tx: Transaction, node: Node, command: EndEffect) -> Noted:
+    effect = lock(tx, command.effect)
+    if effect is None or effect.launch != node.launch:
+        raise Refusal("Another try has taken this effect over.")
+    if command.outcome == "confirmed":
+        effect.status, effect.confirmed_at = "confirmed", tx.now
+        effect.result = tx.airflow.seal(command.result)
+    elif effect.status == "started":
+        effect.status = "absent" if command.outcome == "refused" and not effect.was_in_doubt else "in_doubt"
+    effect.problem = command.problem and storable(command.problem)
+    return Noted()
+
+
+def void(effect: Effect, status: effects.Status) -> None:
+    """The change is not out there, so the next call makes it anew, under a new idempotency key."""
+    effect.status, effect.epoch = status, effect.epoch + 1
+    effect.result = effect.problem = effect.conflict = None
+
+
+def trouble(effect: Effect) -> str:
+    """Why the effect holds a task up."""
+    if effect.status in effects.IN_DOUBT:
+        return f"{effect.task} is making the change {effect.title} right now."
+    if effect.status == "undo_in_doubt":
+        return f"The undo of {effect.title} began and left no receipt, so it may or may not have happened."
+    if effect.conflict:
+        return f"{effect.title} was first called by {effect.task} with other input, or is another function."
+    last = f" Its last error: {effect.problem}" if effect.problem else ""
+    return f"{effect.title} began and left no receipt, so it may or may not have happened.{last}"
+
+
+def needs_person(effect: Effect) -> bool:
+    return effect.status in ("in_doubt", "undo_in_doubt") or bool(
+        effect.conflict and effect.status == "confirmed"
+    )
+
+
+def obstruction(tx: Transaction, key: str, message: str) -> Obstruction:
+    effect = lock(tx, key)
+    if effect is None:
+        raise Refusal("That effect is not in the ledger.")
+    return Obstruction(
+        kind="effect",
+        identity=key,
+        about=key,
+        subject=f"effect {effect.title}",
+        reason=Reason.POLICY_GUARDRAIL,
+        message=message,
+        condition=f"a person runs `airflow blocked effects {effect.public_id} --happened` or `--not-happened`",
+        # It may have been settled since the task heard.
+        next_check_at=None if needs_person(effect) else tx.now,
+    )

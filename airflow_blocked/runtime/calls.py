@@ -1,0 +1,59 @@
+"""What steps and effects have in common: where a call is, and whether it may begin."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Callable
+from typing import Any
+
+from airflow_blocked.core.errors import Waiting
+from airflow_blocked.core.protocol import Sync
+from airflow_blocked.core.states import Reason
+from airflow_blocked.provider import runner
+from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime.launch import Launch
+
+_LIMITS_FRESH_FOR = 1.0
+
+
+def launch_for(feature: str) -> Launch | None:
+    """``None`` where Airflow is not running the code at all, as in a unit test."""
+    return launches.active() or (launches.require(feature) if runner.in_airflow() else None)
+
+
+def check_decorable(decorator: str, function: Any) -> None:
+    if not inspect.isfunction(function):
+        raise TypeError(f"{decorator} goes on a function, and got {function!r}.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{decorator} cannot remember the generator {function.__name__}. Return a list.")
+
+
+def binder(function: Callable[..., Any], *, without: str = "") -> Callable[..., dict[str, Any]]:
+    """A function that gives a call's arguments by name, so that ``f(1)`` and ``f(x=1)`` are one call."""
+    signature = inspect.signature(function)
+    signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != without])
+
+    def bind(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
+    return bind
+
+
+def limits_are_stale(launch: Launch) -> bool:
+    """Whether other tasks may have spent the plan's limits since this one last heard."""
+    return (
+        bool(launch.node.plan.rules.limits) and time.monotonic() - launch.client.heard_at > _LIMITS_FRESH_FOR
+    )
+
+
+def sync(launch: Launch) -> None:
+    launch.client.ask(Sync())
+
+
+def check_limits(launch: Launch) -> None:
+    if launch.client.exhausted:
+        unit, text = launch.client.exhausted
+        raise Waiting(Reason.POLICY_GUARDRAIL, text, ("limit", unit))

@@ -1,0 +1,96 @@
+"""``@effect``."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal, TypeVar, cast
+from uuid import UUID
+
+from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.runtime import calling, calls
+from airflow_blocked.runtime.activity import IN_EFFECT
+from airflow_blocked.runtime.change import Change, is_result
+from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT, EffectSpec
+
+Result = TypeVar("Result")
+
+
+def effect(
+    key: str | Callable[..., object],
+    *,
+    idempotent: bool = False,
+    reconcile: Callable[..., object] | None = None,
+    undo: Callable[..., object] | None = None,
+    scope: Literal["plan", "dag"] = "plan",
+) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+    """
+    Make one outside change once, however often the task runs. Outside Airflow it is a plain call.
+
+    ``key``, ``reconcile`` and ``undo`` are given the arguments that they name.
+
+    :param key: A format string over the arguments, or a function of them. With the function's name, it
+        says which change this is.
+    :param idempotent: The outside system drops a repeat that has the same ``idempotency_key``, an
+        argument that the function must take. A change in doubt is then sent again, for 24 hours.
+    :param reconcile: Asks the outside system about a change in doubt. It returns the result, or ``None``
+        if the change is not there.
+    :param undo: Takes the change back, for ``Plan(compensate=True)``. One further argument, of any
+        name, gets the result.
+    :param scope: ``"plan"`` makes it once in all generations of a run; ``"dag"`` once in all runs.
+    """
+
+    def decorate(
+        function: Callable[..., Result] | None = None, *args: Any, **kwargs: Any
+    ) -> Callable[..., Result]:
+        if not callable(function) or args or kwargs:
+            raise TypeError('@effect needs a key, as in @effect(key="{order_id}").')
+        spec = EffectSpec(function, key, idempotent, reconcile, undo, scope)
+
+        def plainly(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if spec.takes_key and KEY_ARGUMENT not in kwargs:
+                kwargs[KEY_ARGUMENT] = str(
+                    UUID(fingerprint(spec.key_of(spec.bind(*args, **kwargs))), version=4)
+                )
+            return function(*args, **kwargs)
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if (launch := calls.launch_for(spec.title)) is None:
+                return plainly(args, kwargs)
+            change = Change(launch, spec, args, kwargs)
+            if not change.begin():
+                return change.replay()
+            try:
+                with launch.activity.running(IN_EFFECT):
+                    result = calling.finished(change.reconcile())
+                    if not is_result(result):
+                        result = function(*args, **kwargs, **change.key_argument)
+            except BaseException as error:
+                change.failed(error)
+                raise
+            return change.confirm(result)
+
+        @wraps(function)
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            if (launch := calls.launch_for(spec.title)) is None:
+                return await plainly(args, kwargs)
+            with launch.activity.in_flight():
+                change = Change(launch, spec, args, kwargs)
+                if not await asyncio.to_thread(change.begin):
+                    return change.replay()
+                try:
+                    with launch.activity.running(IN_EFFECT):
+                        result = change.reconcile()
+                        if not is_result(result := await result if inspect.isawaitable(result) else result):
+                            result = await cast("Any", function)(*args, **kwargs, **change.key_argument)
+                except BaseException as error:
+                    await asyncio.to_thread(change.failed, error)
+                    raise
+                return await asyncio.to_thread(change.confirm, result)
+
+        return call_async if inspect.iscoroutinefunction(function) else call  # type: ignore[return-value]
+
+    return decorate

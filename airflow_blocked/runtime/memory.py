@@ -1,0 +1,125 @@
+"""What one launch remembers for the next: kept in the process, and sent to the ledger in batches."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from decimal import Decimal
+from uuid import uuid4
+
+from msgspec import Raw
+
+from airflow_blocked.core import journal
+from airflow_blocked.core.journal import Entry, Replay
+from airflow_blocked.core.protocol import Batch, JournalPage
+from airflow_blocked.runtime import results
+
+_BATCH_BYTES = 2**20
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.receipts: dict[str, tuple[str, str]] = {}
+        self.carried: str | None = None
+        self._entries: list[Entry] = []
+        self._replay = Replay(())
+        #: The step that returned last, if nothing has begun since; and whether it ran in this launch.
+        self._last: tuple[str, str] | None = None
+        self._last_is_new = False
+        self._unsent: list[Entry] = []
+        self._unsent_bytes = 0
+        self._artifacts: list[str] = []
+        self._spent: Counter[str] = Counter()
+        self._progress = False
+        self._in_flight: list[Batch] = []
+
+    def load(self, page: JournalPage) -> None:
+        self._entries.extend(entry for batch in page.batches for entry in journal.read(batch))
+        self.receipts, self.carried = page.receipts, page.carried
+
+    def rewind(self) -> None:
+        """The body is about to run from its top."""
+        self._replay, self._last = Replay(self._entries), None
+
+    def _write(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._unsent.append(entry)
+        self._unsent_bytes += len(entry[3]) + 100
+
+    def keep_last(self) -> None:
+        """The body has moved on from the last step, which therefore was not what stopped it."""
+        with self.lock:
+            self._progress = self._progress or (self._last is not None and self._last_is_new)
+            self._last = None
+
+    def forget_last(self) -> None:
+        with self.lock:
+            # With equal results still to be replayed, an earlier run did move on from this one.
+            if self._last and self._replay.is_last(*self._last):
+                self._write(journal.forgetting(*self._last))
+            self._last = None
+
+    def recall(self, within: str, key: str) -> Raw | None:
+        with self.lock:
+            self.keep_last()
+            found = self._replay.take(within, key)
+            if found is not None:
+                self._last, self._last_is_new = (within, key), False
+            return found
+
+    def remember(self, within: str, key: str, value: bytes) -> None:
+        with self.lock:
+            self.keep_last()
+            self._write(("step", within, key, Raw(value)))
+            self._last, self._last_is_new = (within, key), True
+
+    def cursor(self, key: str) -> Raw | None:
+        return self._replay.cursors.get(key)
+
+    def save(self, key: str, value: bytes) -> bool:
+        """False if it has that value already."""
+        with self.lock:
+            if self._replay.cursors.get(key) == Raw(value):
+                return False
+            self._replay.cursors[key], self._progress = Raw(value), True
+            self._write(("save", "", key, Raw(value)))
+            return True
+
+    def note_progress(self) -> None:
+        self._progress = True
+
+    def add_artifact(self, uri: str) -> None:
+        with self.lock:
+            self._artifacts.append(uri)
+
+    def charge(self, amounts: dict[str, Decimal]) -> None:
+        with self.lock:
+            self._spent.update(amounts)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self._entries or self.receipts or self.carried)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unsent or self._artifacts or self._spent or self._in_flight)
+
+    @property
+    def is_urgent(self) -> bool:
+        return bool(self._spent) or self._unsent_bytes > _BATCH_BYTES
+
+    def batches(self) -> tuple[Batch, ...]:
+        """All that the ledger is not known to have. Call ``arrived`` once it does."""
+        with self.lock:
+            entries, self._unsent, self._unsent_bytes = self._unsent, [], 0
+            artifacts, self._artifacts = tuple(self._artifacts[-100:]), []
+            spent, self._spent = {unit: Decimal(n) for unit, n in self._spent.items()}, Counter()
+            progress, self._progress = self._progress, False
+        if entries or artifacts or spent or progress:
+            text = results.sealed(journal.write(entries)) if entries else None
+            self._in_flight.append(Batch(uuid4().hex, text, artifacts, spent, progress))
+        return tuple(self._in_flight)
+
+    def arrived(self) -> None:
+        self._in_flight.clear()

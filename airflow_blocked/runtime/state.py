@@ -1,0 +1,69 @@
+"""Cursors, artifacts, spending and generations. Outside Airflow they keep nothing."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any, NoReturn
+
+from airflow_blocked.core import values
+from airflow_blocked.core.errors import ContinueAsNew
+from airflow_blocked.core.protocol import Sync
+from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.runtime import calls, results
+from airflow_blocked.runtime.activity import within
+
+
+def save(key: str, value: Any) -> None:
+    """Keep a cursor for this task. It is durable when this returns."""
+    values.name("key", key)
+    if (launch := calls.launch_for("save")) and launch.client.memory().save(
+        key, results.pack(launch.ti.dag_id, value, f"The value of {key!r}")
+    ):
+        launch.client.tell(Sync())
+
+
+def restore(key: str, default: Any = None) -> Any:
+    """What this task last saved under ``key``, else what the last generation passed on, else ``default``."""
+    if (launch := calls.launch_for("restore")) is None:
+        return default
+    memory, what, body = (
+        launch.client.memory(),
+        f"The value of {key!r}",
+        getattr(launch.task, "python_callable", None),
+    )
+    if (saved := memory.cursor(key)) is not None:
+        return results.unpack(bytes(saved), what, body)
+    return (
+        results.unpack(memory.carried.encode(), what, body).get(key, default) if memory.carried else default
+    )
+
+
+def artifact(uri: object) -> None:
+    """Name an output of this task in its checkpoint."""
+    if launch := calls.launch_for("artifact"):
+        launch.client.memory().add_artifact(safe_text(str(uri)))
+        launch.client.checkpoint_has_changed()
+        launch.client.flush_soon()
+
+
+def spend(**amounts: float | Decimal) -> None:
+    """
+    Charge the plan's ``limits``, as in ``spend(usd=0.02, tokens=350)``.
+
+    The call that it is in finishes and is remembered. At a limit, the next step or effect blocks.
+    """
+    checked = values.amounts("spend", amounts)
+    if launch := calls.launch_for("spend"):
+        if not within.get():
+            raise RuntimeError(
+                "spend works only inside a step or an effect, so that a replay charges nothing."
+            )
+        launch.client.memory().charge(checked)
+        launch.client.flush_soon()
+
+
+def continue_as_new(**state: Any) -> NoReturn:
+    """End this generation and start the next run of the plan, where ``restore`` reads ``state``."""
+    if calls.launch_for("continue_as_new") and within.get():
+        raise RuntimeError("continue_as_new goes in the task's body, not inside a step or an effect.")
+    raise ContinueAsNew(state)

@@ -1,0 +1,114 @@
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from harness.service import Answer
+
+
+def details(run, task="work", map_index=-1):
+    return f"/api/v2{run.path}/taskInstances/{task}/{map_index}/hitlDetails"
+
+
+def question(run, subject):
+    def shown():
+        response = run.airflow.http.get(details(run))
+        asks = response.is_success and response.json()["subject"] == subject
+        return asks and run.states()["work"] == "awaiting_input" and response.json()
+
+    return run.until(shown, f"the question {subject!r}")
+
+
+def answer(run, option, comment=None, **where):
+    body = {"chosen_options": [option], "params_input": {"comment": comment}}
+    return run.airflow.http.patch(details(run, **where), json=body)
+
+
+def test_questions_are_asked_in_turn_and_either_way_of_answering_is_the_one_decision(airflow, start, service):
+    service.script("/amount", Answer(body=100))
+    run = start("questions", blocked_answers={"*": "approve"})
+    first = question(run, "Pay 100?")
+    assert (first["body"], first["options"][0].split()[0]) == ("For order 7", "Approve")
+    (block,) = run.blocks()
+    assert (block["reason"], block["owner"]) == ("human_approval_required", "team")
+    with pytest.raises(SystemExit, match="never approves"):
+        airflow.cli("resume", block["id"])
+
+    assert answer(run, first["options"][0], "fine").status_code == 200
+    with pytest.raises(SystemExit, match=r"admin approved \(fine\)"):
+        airflow.cli("reject", block["id"])
+    second = question(run, "And a tip?")
+    airflow.cli("reject", *run.ids, "work", "-m", "no tip")
+    assert answer(run, second["options"][0]).status_code == 409
+    assert run.wait() == "success"
+    assert run.xcom("work") == ["admin", "fine", "no tip"]
+    assert [json.loads(call.body)["kind"] for call in service.calls("/team")] == ["blocked", "cleared"]
+    assert run.select("id", "log", "and event = 'blocked.reject'")
+
+
+def test_an_answer_from_a_stale_page_approves_nothing(airflow, start, service):
+    service.script("/amount", Answer(body=100))
+    run = start("questions")
+    stale, (stale_block,) = question(run, "Pay 100?"), run.blocks()
+    service.script("/amount", Answer(body=900))
+    run.clear("work")
+    question(run, "Pay 900?")
+    assert answer(run, stale["options"][0]).status_code == 400
+    with pytest.raises(SystemExit, match="withdrawn"):
+        airflow.cli("approve", stale_block["id"])
+    assert [block["message"] for block in run.blocks()] == ["Pay 900?"]
+
+
+def test_only_approvers_may_answer(airflow, start):
+    run = start("questions", approvers=["treasurer"])
+    asked = question(run, "Pay ok?")
+    assert answer(run, asked["options"][0]).status_code == 403
+    with pytest.raises(SystemExit, match="not among the approvers: treasurer"):
+        airflow.cli("approve", *run.ids, "work")
+    assert run.states()["work"] == "awaiting_input"
+    airflow.cli("reject", *run.ids, "work", "--user", "treasurer")
+    assert run.wait() == "failed"
+    assert run.tasks()["work"].try_number == 1
+    (actor,) = [line["actor"] for line in run.show("work")["history"] if line["kind"] == "rejected"]
+    assert actor.startswith("treasurer")
+
+
+def test_a_gate_that_nobody_answers_fails_and_refuses_a_late_answer(start):
+    run = start("approval_gate")
+    assert run.wait() == "failed"
+    assert f"Nobody answered within timeout=15s: Ship {run.run_id}?" in run.show("work")["note"]
+    options = run.airflow.http.get(details(run)).json()["options"]
+    assert answer(run, options[0]).status_code == 409
+
+
+def test_an_answer_that_races_its_timeout_has_one_outcome(airflow, start):
+    run = start("raced")
+    run.wait_parked(100)
+    asked = airflow.sql(
+        "select q.id, n.map_index from blocked_question q join blocked_node n on n.id = q.node_id "
+        "join blocked_plan p on p.id = n.plan_id where p.run_id = :id",
+        id=run.run_id,
+    )
+    chance = random.Random(7)
+    offsets = {row.id: timedelta(seconds=chance.uniform(-1, 1)) for row in asked}
+
+    def race(row):
+        due = (datetime.now(timezone.utc) + offsets[row.id]).replace(tzinfo=None)
+        airflow.sql("update blocked_question set expires_at = :due where id = :id", due=due, id=row.id)
+        return row.map_index, answer(
+            run, f"Approve #{row.id}", task="ask", map_index=row.map_index
+        ).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        statuses = dict(pool.map(race, asked))
+    assert run.wait() == "success"
+    outcomes = {
+        row.map_index: row.value for row in run.select("map_index, value", "xcom", "and key = 'return_value'")
+    }
+    assert {(statuses[index], str(value).strip('"')) for index, value in outcomes.items()} <= {
+        (200, "approved"),
+        (409, "timed_out"),
+    }
+    assert len(outcomes) == 100
