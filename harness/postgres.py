@@ -27,7 +27,7 @@ class Postgres:
         folder = programs()
         if folder is None:
             raise SystemExit("This needs PostgreSQL's server programs, and `initdb` was not found.")
-        command = [folder / program, "-D", str(self._folder), *arguments]
+        command = [str(folder / program), "-D", str(self._folder), *arguments]
         user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
         subprocess.run(command, check=True, user=user, cwd="/", stdout=subprocess.DEVNULL)
 
