@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 from msgspec import Struct
 
 from airflow_blocked.core.states import NodeState
+from airflow_blocked.core.text import task_label
 
 #: A task id and a map index.
 Key = tuple[str, int]
@@ -45,6 +46,19 @@ class Graph:
 
     def _lanes(self, key: Key) -> list[Key]:
         return [self._lane(key, parent) for parent in sorted(self.vertices[key[0]].upstream)]
+
+    def parents(self, key: Key) -> list[Key]:
+        """The instances that ``key`` follows directly."""
+        lanes = self._lanes(key) if key[0] in self.vertices else []
+        return [
+            (task_id, each)
+            for task_id, index in lanes
+            for each in self._indexes[task_id]
+            if index in (-1, each)
+        ]
+
+    def label(self, key: Key) -> str:
+        return task_label(*key)
 
     def root_causes(self) -> dict[Key, Key]:
         """For each pending instance that cannot start before a blocked one goes on: that one."""

@@ -140,6 +140,7 @@ def obstruction(tx: Transaction, key: str, message: str) -> Obstruction:
     effect = lock(tx, key)
     if effect is None:
         raise Refusal("That effect is not in the ledger.")
+    command = f"airflow blocked effects {effect.public_id}"
     return Obstruction(
         kind="effect",
         identity=key,
@@ -147,7 +148,7 @@ def obstruction(tx: Transaction, key: str, message: str) -> Obstruction:
         subject=f"effect {effect.title}",
         reason=Reason.POLICY_GUARDRAIL,
         message=message,
-        condition=f"a person runs `airflow blocked effects {effect.public_id} --happened` or `--not-happened`",
+        condition=f"a person runs `{command} --happened` or `--not-happened`",
         # It may have been settled since the task heard.
         next_check_at=None if needs_person(effect) else tx.now,
     )

@@ -52,13 +52,14 @@ def exhausted(tx: Transaction, node: Node) -> tuple[str, str] | None:
 
 
 def obstruction(tx: Transaction, node: Node, unit: str, message: str) -> Obstruction:
+    command = f"airflow blocked budget {node.plan.dag_id} {node.plan.run_id} --add {unit}=N"
     return Obstruction(
         kind="limit",
         about=node.plan.lineage,
         subject=f"the {unit} limit of {node.plan.dag_id}",
         reason=Reason.POLICY_GUARDRAIL,
         message=message,
-        condition=f"a person runs `airflow blocked budget {node.plan.dag_id} {node.plan.run_id} --add {unit}=N`",
+        condition=f"a person runs `{command}`",
         # It may have been raised since the task heard.
         next_check_at=None if exhausted(tx, node) else tx.now,
     )
