@@ -78,6 +78,7 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     attempts: int = 1
     #: Empty where Airflow's own ``retry_delay`` holds.
     delays: tuple[timedelta, ...] = ()
+    native_delay: timedelta = timedelta(0)
     jitter: float = 0.0
     crashes: int = 3
     on_fatal: Literal["fail", "block"] = "fail"

@@ -13,7 +13,8 @@ from airflow_blocked.ledger.transaction import Transaction
 
 
 def _add(first: dict[str, Decimal], second: dict[str, Decimal]) -> dict[str, Decimal]:
-    return {unit: first.get(unit, Decimal(0)) + second.get(unit, 0) for unit in {**first, **second}}
+    sums = {unit: first.get(unit, Decimal(0)) + second.get(unit, 0) for unit in {**first, **second}}
+    return {unit: Decimal(f"{total.normalize():f}") for unit, total in sums.items()}
 
 
 def _lock(tx: Transaction, plan: Plan) -> Purse:

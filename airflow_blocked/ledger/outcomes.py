@@ -132,7 +132,7 @@ def _retry(tx: Transaction, node: Node, delay: timedelta | None, failure: Failur
     node.accounted_try, node.parked, node.deadline = node.try_number, False, nodes.deadline(node)
     if delay is not None and node.deadline:
         delay = min(delay, node.deadline - tx.now)
-    node.retry_at = None if delay is None else tx.now + delay
+    node.retry_at = tx.now + (node.rules.native_delay if delay is None else delay)
     when = (
         "after the task's retry_delay" if delay is None else f"in {span(delay)}, at {moment(tx.now + delay)}"
     )

@@ -18,6 +18,7 @@ from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger import (
     escalations,
+    holding,
     mail,
     nodes,
     plans,
@@ -86,6 +87,7 @@ class Watchdog:
             (2, self.put_back_stuck_tasks),
             (1, self.reconcile),
             (1, self.tend_causes),
+            (0, self.hold_back),
             (0, self.escalate),
             (0, self.wake),
             (2, self.use_fallback),
@@ -170,6 +172,9 @@ class Watchdog:
         self._each(steered, steer)
         self._do(lambda tx: tx.airflow.free_triggerer_slots())
         self._do(waking.put_off_timers)
+
+    def hold_back(self) -> None:
+        self._each(holding.models, holding.hold_siblings)
 
     def escalate(self) -> None:
         def undecided(tx: Transaction) -> list[int]:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from functools import cache
 
 from airflow.sdk import conf
 
 
-@cache
 def _root() -> str:
     options = (
         ("blocked", "result_storage"),

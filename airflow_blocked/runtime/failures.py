@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _TIME_TRIGGERS = "airflow.providers.standard.triggers.temporal"
 _MAX_CREDENTIALS = 20
+_BARE = 60
 
 
 class WaitsByDesign(Blocked):
@@ -34,11 +35,20 @@ class WaitsByDesign(Blocked):
 
 
 def message_of(error: BaseException) -> str:
+    text = _named(error)
+    # A wrapper, such as that of Airflow's HttpHook, often leaves out which call it was.
+    behind = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if behind and len(text) < _BARE and not isinstance(error, Blocked):
+        text += f" ({_named(behind)})"
+    return safe_text(text)
+
+
+def _named(error: BaseException) -> str:
     try:
         text = str(error)
     except Exception:
         text = ""
-    return safe_text(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]:

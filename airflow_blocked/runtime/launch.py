@@ -47,6 +47,7 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
+from airflow_blocked.provider.marks import RESUME_METHOD
 from airflow_blocked.runtime import calling, failures, inputs, results
 from airflow_blocked.runtime.activity import Activity
 from airflow_blocked.runtime.client import Client
@@ -57,7 +58,6 @@ log = logging.getLogger("airflow_blocked")
 T = TypeVar("T")
 Outcome = Literal["succeeded", "skipped", "deferred", "rescheduled"]
 
-RESUME_METHOD = "blocked_resume"
 #: What a run of the body counts as against the time that a launch may sleep, so that none loops hot.
 _LEAST_SLEEP = timedelta(seconds=1)
 

@@ -120,6 +120,7 @@ class Node:
         return NodeRules(
             attempts=self.attempts,
             delays=self.delays,
+            native_delay=task.retry_delay,
             jitter=retry.jitter,
             crashes=retry.crashes,
             on_fatal=retry.on_fatal,

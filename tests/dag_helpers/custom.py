@@ -1,7 +1,6 @@
 """Triggers and operators such as users write. The triggerer imports them from here."""
 
 import asyncio
-import time
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -22,7 +21,7 @@ class UrlTrigger(BaseTrigger):
 
     def is_up(self):
         try:
-            return urlopen(self.url, timeout=60).close() is None
+            return urlopen(self.url, timeout=600).close() is None
         except HTTPError:
             return False
 
@@ -31,9 +30,7 @@ class UrlTrigger(BaseTrigger):
             raise RuntimeError("the probe is broken")
         if self.manner == "hangs":
             await asyncio.Future()
-        while not await asyncio.to_thread(self.is_up):
-            if self.manner == "hogs":
-                time.sleep(5)
+        while not (self.is_up() if self.manner == "hogs" else await asyncio.to_thread(self.is_up)):
             await asyncio.sleep(1)
         yield TaskSuccessEvent() if self.manner == "ends_task" else TriggerEvent({"status": "success"})
 

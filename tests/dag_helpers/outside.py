@@ -42,3 +42,9 @@ def pager(name):
         urlopen(request, timeout=300).close()
 
     return page
+
+
+def fallback(event):
+    urlopen(
+        Request(f"{os.environ['FALLBACK_URL']}/told", data=event.model_dump_json().encode()), timeout=60
+    ).close()

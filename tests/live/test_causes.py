@@ -36,7 +36,7 @@ def test_one_outage_is_one_probe_and_a_gradual_release(airflow, start, service):
     run.until(lambda: dependency(airflow, "dead")["breaker"] == "closed", "the probe")
     assert run.wait() == "success"
     assert len(service.calls("/work", 200)) == 50
-    assert run.launches() <= 105
+    assert run.launches() < 100  # Most were held back before their first launch.
     released = airflow.sql(
         "select count(*) as size from blocked_block where cause_id = :id "
         "group by next_check_at order by next_check_at",

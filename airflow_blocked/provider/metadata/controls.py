@@ -27,8 +27,9 @@ from airflow_blocked.core.graph import Graph, Key
 from airflow_blocked.core.protocol import NotFound
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger.tables import Block, Node, Plan
-from airflow_blocked.provider.metadata.lookups import Lookups, at
-from airflow_blocked.provider.metadata.sweeps import BATCH, IS_ITS_TASK
+from airflow_blocked.provider.marks import RESUME_METHOD
+from airflow_blocked.provider.metadata.lookups import TASK, Lookups, at, task_view
+from airflow_blocked.provider.metadata.sweeps import BATCH, IS_ITS_TASK, UNSTARTED
 from airflow_blocked.provider.metadata.views import ENDED, Address, RunView, TaskView
 
 
@@ -103,6 +104,19 @@ class Controls(Lookups):
             )
         )
         self._change([row.id for row in self._free(idle.limit(BATCH))], trigger_id=None)
+
+    def park_unstarted(self, sibling: Address, timer_at: datetime, *, limit: int) -> list[TaskView]:
+        """Defer scheduled instances of the same task, as if each had been launched and had parked."""
+        same_task = (TI.dag_id == sibling[0], TI.run_id == sibling[1], TI.task_id == sibling[2])
+        known = select(Node.id).join(Plan).where(IS_ITS_TASK).exists()
+        # From the end, as the scheduler takes them from the start.
+        query = select(*TASK).where(*same_task, *UNSTARTED, ~known).order_by(TI.map_index.desc())
+        rows = self._free(query.limit(limit))
+        parked = {"next_method": RESUME_METHOD, "next_kwargs": {}, "trigger_timeout": timer_at}
+        self._change(
+            [row.id for row in rows], state=TaskInstanceState.DEFERRED, start_date=utcnow(), **parked
+        )
+        return [task_view(row) for row in reversed(rows)]
 
     def fire_trigger(self, trigger_id: int, payload: Any) -> None:
         Trigger.submit_event(trigger_id, TriggerEvent(payload), session=self.session)

@@ -15,7 +15,7 @@ from airflow.utils.types import DagRunTriggeredByType
 from sqlalchemy import Select, and_, func, or_, select
 
 from airflow_blocked.core.states import NodeState
-from airflow_blocked.ledger.tables import Node, Plan
+from airflow_blocked.ledger.tables import Block, Node, Plan
 from airflow_blocked.provider.marks import SIGNAL_TRIGGER
 from airflow_blocked.provider.metadata.lookups import DAG_EXISTS, IN_ITS_RUN, TASK, Lookups, at, task_view
 from airflow_blocked.provider.metadata.views import ENDED, PARKED, Stall, TaskView
@@ -29,6 +29,7 @@ IS_ITS_TASK = and_(
     TI.task_id == Node.task_id,
     TI.map_index == Node.map_index,
 )
+UNSTARTED = (TI.state == "scheduled", TI.try_number == 1, TI.start_date.is_(None), TI.next_method.is_(None))
 _IS_ITS_RUN = and_(DagRun.dag_id == Plan.dag_id, DagRun.run_id == Plan.run_id)
 
 
@@ -44,6 +45,14 @@ class Sweeps(Lookups):
         )
         alive = nodes.join(Plan, Plan.id == Node.plan_id).join(TI, IS_ITS_TASK).where(*same_try)
         return self.session.scalar(select(func.count()).select_from(alive.subquery())) or 0
+
+    def with_scheduled_siblings(self, blocks: Select[int]) -> list[int]:
+        """Those of these blocks whose task has an instance that is scheduled for its first try."""
+        same_task = (TI.dag_id == Plan.dag_id, TI.run_id == Plan.run_id, TI.task_id == Node.task_id)
+        sibling = select(TI.id).where(*same_task, *UNSTARTED).exists()
+        return self._ids(
+            select(Block.id).join(Node).join(Plan).where(Block.id.in_(self._ids(blocks)), sibling)
+        )
 
     def recorded_successes(self) -> list[int]:
         agreed = (Node.state == NodeState.SUCCEEDED, TI.state == "success", TI.max_tries == Node.max_tries)
