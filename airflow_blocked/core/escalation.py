@@ -86,9 +86,10 @@ class Escalation:
 _made: WeakValueDictionary[int, Escalation] = WeakValueDictionary()
 
 
-def made_with_key(key: str) -> Escalation | None:
-    """The escalation in this process that has this chain, unless there are several that differ."""
-    found = [each for each in list(_made.values()) if each.chain.key == key]
+def made_for(chain: Chain) -> Escalation | None:
+    """The escalation in this process that ``chain`` came from, unless several that differ could be it."""
+    namesakes = [each for each in list(_made.values()) if each.chain.key == chain.key]
+    found = [each for each in namesakes if each.chain == chain] or namesakes
     return found[0] if found and all(each == found[0] for each in found) else None
 
 

@@ -304,7 +304,7 @@ class Letter(Struct, frozen=True):
 
     id: int
     event: dict[str, Any]
-    chain_key: str
+    chain: Chain
     #: The levels whose notifiers get it, from 0, and those notifiers that have it already.
     levels: tuple[int, ...]
     reached: tuple[int, ...]

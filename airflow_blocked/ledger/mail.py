@@ -59,7 +59,7 @@ def hand_out(tx: Transaction, node: Node) -> tuple[Letter, ...]:
             Letter(
                 id=message.id,
                 event=wording.event_of(tx, message).model_dump(mode="json"),
-                chain_key=key if block and key else message.chain.key,
+                chain=message.chain,
                 levels=message.levels,
                 reached=message.reached,
                 timeout=tx.settings.notify_timeout,

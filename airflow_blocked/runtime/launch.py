@@ -26,6 +26,7 @@ from airflow.sdk.exceptions import (
 from msgspec.structs import replace
 
 from airflow_blocked.core.errors import Blocked, ContinueAsNew, find_blocked
+from airflow_blocked.core.escalation import Escalation
 from airflow_blocked.core.protocol import (
     Check,
     Continue,
@@ -102,6 +103,8 @@ class Launch:
         self.busy = False
         self.render_error: BaseException | None = None
         self.pre_execute_hook: Callable[..., Any] | None = None
+        #: That of the latest block or question, if it named one.
+        self.escalation: Escalation | None = None
         self._own_policy = own_policy
         self._own_timeout = self.task.execution_timeout
         self._decision: RetryDecision | None = None
@@ -129,9 +132,7 @@ class Launch:
     def _send(self, letter: Letter) -> Delivered:
         from airflow_blocked.runtime import letters  # A healthy task never pays for this import.
 
-        return letters.send(
-            letter, self.node, self._blocked.escalation if self._blocked else None, self.context
-        )
+        return letters.send(letter, self.node, self.escalation, self.context)
 
     def begin(self, pre_execute: Callable[[Any], object] | None = None) -> None:
         """Return when the body may run, having run the author's hooks. Otherwise raise."""
@@ -223,6 +224,7 @@ class Launch:
         if isinstance(error, AirflowFailException | AirflowSensorTimeout | AirflowTaskTerminated):
             return Failure(failures.message_of(error), final=True)
         failure, self._blocked = failures.describe(error, self.node)
+        self.escalation = self._blocked.escalation if self._blocked else self.escalation
         if self.activity.raised(error):
             # A step may be repeated, and an effect has its own record of a write in doubt.
             failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_blocked.core.escalation import Escalation, made_with_key
+from airflow_blocked.core.escalation import Escalation, made_for
 from airflow_blocked.core.event import BlockEvent
 from airflow_blocked.core.protocol import Delivered, Letter
 from airflow_blocked.provider import notifying, runner
@@ -23,7 +23,9 @@ _LAST_LETTER_PAUSES = (1, 2)
 
 def _escalation(letter: Letter, node: Node, raised: Escalation | None) -> Escalation | None:
     if letter.own:
-        return raised if raised and raised.chain.key == letter.chain_key else made_with_key(letter.chain_key)
+        is_about_its_block = letter.event["kind"] in ("blocked", "escalated")
+        fits = raised and (is_about_its_block or raised.chain.key == letter.chain.key)
+        return raised if fits else made_for(letter.chain)
     needs = [need for need in node.settings.needs if letter.dependency in (None, need.name)]
     of_dependency = next((need.escalation for need in needs if need.escalation), None)
     return node.settings.escalation or of_dependency or node.plan.escalation

@@ -126,6 +126,7 @@ def approve(
             raise ValueError(f"The {name} has {len(text):,} characters, and the limit is {most:,}.")
     people, limit = parse_approvers(approvers), values.optional_duration("timeout", timeout)
     launch = _launch("approve")
+    launch.escalation = values.instance("escalation", escalation, Escalation)
     script = _script(launch, "blocked_answers")
     scripted = script.get(key, script.get("*"))
     answer = _answer(

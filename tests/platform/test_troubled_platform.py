@@ -53,8 +53,8 @@ def test_a_triggerer_that_stops_is_shown_and_costs_nothing(airflow, start, servi
     # A second copy of the trigger fires while the first runs on.
     watched.wait_parked()
     launches = watched.launches()
-    wake = "update task_instance set state = 'scheduled', trigger_id = null where run_id = :id and state = 'deferred'"
-    airflow.sql(wake, id=watched.run_id)
+    wake = "update task_instance set state = 'scheduled', trigger_id = null where run_id = :id"
+    airflow.sql(f"{wake} and state = 'deferred'", id=watched.run_id)
     watched.until(lambda: watched.launches() > launches, "the stray wake")
     service.script("/file", Answer(body=True))
     service.script("/watch", 200)
