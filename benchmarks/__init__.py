@@ -1,0 +1,1 @@
+"""Speed, as ratios to an alternative that is measured in the same run."""

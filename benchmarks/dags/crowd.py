@@ -1,0 +1,16 @@
+import os
+from urllib.request import urlopen
+
+from airflow.sdk import DAG, task
+
+from airflow_blocked import Dependency, HttpHealthTrigger
+
+
+def work(number):
+    urlopen(f"{os.environ['SERVICE_URL']}/work", timeout=60).close()
+
+
+with DAG("crowd"):
+    for name, count in {"a": 667, "b": 667, "c": 666}.items():
+        needs = Dependency(name, probe=HttpHealthTrigger("service", "health"), recheck="10m")
+        task.blockable(work, task_id=name, needs=needs).expand(number=list(range(count)))

@@ -1,0 +1,41 @@
+"""A fresh Airflow on PostgreSQL for one benchmark."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from harness.client import Client
+from harness.postgres import Postgres
+from harness.service import Service
+from harness.stack import Stack, environment
+
+DAGS = Path(__file__).parent / "dags"
+
+
+@contextmanager
+def airflow_with(*dag_files: str, **settings: str) -> Iterator[tuple[Client, Service]]:
+    """The Dags find the fake service at the Connection `service`, and at ``SERVICE_URL``."""
+    with ExitStack() as cleanup:
+        home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="blocked-bench-")))
+        (home / "dags").mkdir()
+        for name in dag_files:
+            shutil.copy(DAGS / name, home / "dags")
+        service, database = cleanup.enter_context(closing(Service())), Postgres()
+        database.start()
+        cleanup.callback(database.stop)
+        env = environment(home, home / "dags", database=database.url)
+        stack = Stack({**env, "SERVICE_URL": service.url, "AIRFLOW_CONN_SERVICE": service.url, **settings})
+        cleanup.callback(stack.stop, kill=True)
+        stack.migrate()
+        stack.start()
+        yield Client(stack), service
+
+
+def report(name: str, figures: Mapping[str, object]) -> None:
+    print(f"\n{name}")
+    for label, value in figures.items():
+        print(f"  {label:<64} {f'{value:.3g}' if isinstance(value, float) else value}", flush=True)
