@@ -127,7 +127,12 @@ def _answer(tx: Transaction, args: Namespace, *, approved: bool) -> str:
     actor = f"{args.user} (as {login} on the command line)" if args.user not in (None, login) else login
     block = _block(tx, _target(tx, args))
     return settling.answer(
-        tx, block, approved=approved, actor=actor, user=args.user or login, comment=args.comment
+        tx,
+        block,
+        approved=approved,
+        actor=actor,
+        is_among=lambda approvers: any((args.user or login) in each for each in approvers),
+        comment=args.comment,
     )
 
 

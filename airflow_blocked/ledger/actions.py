@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import select
@@ -32,7 +33,7 @@ def audit(tx: Transaction, action: str, text: str, actor: str, about: Plan | Blo
 
 
 def checked_payload(payload: Any) -> Any:
-    if len(json.dumps(payload, allow_nan=False)) > MAX_PAYLOAD_BYTES:
+    if len(json.dumps(payload, allow_nan=False, ensure_ascii=False).encode()) > MAX_PAYLOAD_BYTES:
         raise ValueError(f"The value is over the limit of {MAX_PAYLOAD_BYTES:,} bytes.")
     return payload
 
@@ -85,11 +86,13 @@ def resume_node(tx: Transaction, node: Node, actor: str, *, fresh: bool = False)
     return resume_block(tx, lookup.block_of(tx, node), actor, fresh=fresh)
 
 
-def resume_cause(tx: Transaction, cause: Cause, actor: str) -> str:
+def resume_cause(tx: Transaction, cause: Cause, actor: str, dag_ids: Collection[str] | None = None) -> str:
+    """With ``dag_ids``, the tasks of other Dags wait on."""
     if closed_at := tx.lock_cause(cause).closed_at:
         raise Refusal(f"Cause {cause.public_id} ended at {moment(closed_at)}.")
     _check_resumable(tx, cause)
-    waiting = tx.all(blocks.open_on(cause, Block.waiting).order_by(Block.id))
+    theirs = [] if dag_ids is None else [Block.dag_id.in_(dag_ids)]
+    waiting = tx.all(blocks.open_on(cause, Block.waiting, *theirs).order_by(Block.id))
     _set_going(tx, waiting, actor)
     return audit(tx, "resume", f"Resumed {plural(len(waiting), 'task')}.", actor, cause)
 

@@ -36,6 +36,8 @@ class Obstruction(Struct, kw_only=True):
     next_check_at: datetime | None = None
     manual: bool = False
     by_design: bool = False
+    #: The node has made no call of its own, so the cause keeps the message that it has.
+    hearsay: bool = False
     dependency: Dependency | None = None
     #: The block's own escalation.
     chain: Chain | None = None
@@ -109,7 +111,10 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
             owner=node.rules.owner,
         ),
     )
-    cause.reason, cause.message = what.reason, message
+    if not what.hearsay:
+        cause.reason, cause.message = what.reason, message
+    if plan.dag_id not in cause.dag_ids:
+        cause.dag_ids = (*cause.dag_ids, plan.dag_id)
     needs_person = what.manual or what.reason.needs_person
     chain = chain_for(node, what.chain, what.dependency)
     if not what.by_design:
@@ -121,6 +126,7 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
         block = block or Block(node=node, cause=cause, since=tx.now, adopted=node.rules.adopted)
         block.expires_at = expires_at
     block.reason, block.message, block.condition = what.reason, message, what.condition
+    block.dag_id, block.owner = plan.dag_id, chain.levels[0].owner if chain else node.rules.owner
     block.manual, block.by_design, block.next_check_at = what.manual, what.by_design, what.next_check_at
     block.waiting, block.fired, block.resumed_by = True, False, None
     block.chain_key = chain.key if chain and chain.heard else None
@@ -131,6 +137,15 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
     node.state = NodeState.DEFERRED if what.by_design else NodeState.BLOCKED
     node.reason, node.in_body = None if what.by_design else what.reason, False
     return block
+
+
+def hearsay(tx: Transaction, node: Node, cause: Cause) -> str:
+    """What a node is told of a cause that others have met. Another Dag's error is not for its readers."""
+    if cause.dag_ids == (node.plan.dag_id,):
+        return cause.message
+    alike = (Block.cause_id == cause.id, Block.dag_id == node.plan.dag_id, Block.reason == cause.reason)
+    first = tx.session.scalar(select(Block.message).where(*alike).order_by(Block.id).limit(1))
+    return first or f"Other tasks could not use {cause.subject}, so this one has not tried."
 
 
 def is_unheard(node: Node, cause: Cause) -> bool:

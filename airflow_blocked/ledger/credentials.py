@@ -67,7 +67,8 @@ def hold(tx: Transaction, node: Node, block: Block | None) -> Block | None:
             what = Obstruction(
                 kind="credential",
                 reason=cause.reason,
-                message=cause.message,
+                message=blocks.hearsay(tx, node, cause),
+                hearsay=True,
                 condition=_condition(cause.credentials),
             )
             return blocks.put(tx, node, what, key=cause.key)

@@ -94,7 +94,9 @@ def _obstruction(
         message = f"{name} allows one start every {span(limits.interval)}."
         return on(dependency, Reason.EXTERNAL_RATE_LIMIT, message, turn)
     if cause := blocks.open_cause(tx, node.plan, "dependency", dependency.key):
-        return on(dependency, cause.reason, cause.message)
+        what = on(dependency, cause.reason, blocks.hearsay(tx, node, cause))
+        what.hearsay = True
+        return what
     if found == "open":
         message = f"{name} has failed {plural(health.failures, 'time')} in a row."
         return on(dependency, Reason.EXTERNAL_SERVICE_UNAVAILABLE, message)

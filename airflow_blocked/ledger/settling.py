@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -26,16 +26,22 @@ def acknowledge(tx: Transaction, cause: Cause, actor: str) -> str:
 
 
 def answer(
-    tx: Transaction, block: Block, *, approved: bool, actor: str, user: str, comment: str | None = None
+    tx: Transaction,
+    block: Block,
+    *,
+    approved: bool,
+    actor: str,
+    is_among: Callable[[Sequence[tuple[str, str]]], bool],
+    comment: str | None = None,
 ) -> str:
-    """``user`` is matched against the approvers' ids and names. ``actor`` goes in the history."""
+    """``is_among`` is given the approvers' ids and names, if the question has any."""
     question = questions.last_of(tx, block)
     actions.lock_node(tx, block)
     questions.refuse_unless_open(tx, tx.lock(question))
     actions.lock_open(tx, block)
-    if question.approvers and not any(user in approver for approver in question.approvers):
+    if question.approvers and not is_among(question.approvers):
         names = ", ".join(name for _, name in question.approvers)
-        raise Forbidden(f"{user} is not among the approvers: {names}.")
+        raise Forbidden(f"{actor} is not among the approvers: {names}.")
     comment = storable(hide_secrets(comment)) if comment else None
     choice = question.options[0 if approved else 1]
     if not tx.airflow.give_answer(block.node.address, question.options, choice, actor, comment):

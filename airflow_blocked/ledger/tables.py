@@ -254,6 +254,8 @@ class Cause(Row):
     acked_by: Mapped[str | None]
     #: The key of the question or effect that it is about.
     about: Mapped[str | None] = mapped_column(Hash)
+    #: Every Dag that has waited for it. Its message, owner and history may come from any of them.
+    dag_ids: Mapped[tuple[str, ...]] = mapped_column(Json(tuple[str, ...]), default=tuple)
 
     dependency: Mapped[Dependency | None] = relationship()
 
@@ -270,6 +272,10 @@ class Block(Row):
 
     node_id: Mapped[int] = _part_of("node")
     cause_id: Mapped[int] = _part_of("cause", index=False)
+    #: Its plan's, so that the board needs no join to leave out what a reader may not see.
+    dag_id: Mapped[str] = mapped_column(StringID())
+    #: Whom its own task names. The cause's owner may come from another Dag.
+    owner: Mapped[str]
     reason: Mapped[Reason]
     message: Mapped[str]
     condition: Mapped[str]

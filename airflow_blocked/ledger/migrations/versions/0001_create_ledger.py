@@ -197,6 +197,7 @@ def upgrade() -> None:
         sa.Column("escalate_at", Timestamp, nullable=True),
         sa.Column("acked_by", sa.Text(), nullable=True),
         sa.Column("about", sa.String(32), nullable=True),
+        sa.Column("dag_ids", LongText, nullable=False),
         sa.ForeignKeyConstraint(
             ["dependency_id"],
             ["blocked_dependency.id"],
@@ -308,6 +309,8 @@ def upgrade() -> None:
         sa.Column("id", Id, nullable=False),
         sa.Column("node_id", Id, nullable=False),
         sa.Column("cause_id", Id, nullable=False),
+        sa.Column("dag_id", StringID(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("reason", sa.String(40), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("condition", sa.Text(), nullable=False),
