@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -136,7 +137,8 @@ class Guard(BaseOperator):
         # An error in a template, such as a missing Variable, is raised later, where the task can block.
         launch = _launch(self, context) if parent is self else None
         try:
-            super()._do_render_template_fields(parent, template_fields, context, *args, **kwargs)
+            with launch.watching_inputs() if launch else nullcontext():
+                super()._do_render_template_fields(parent, template_fields, context, *args, **kwargs)
         except Exception as error:
             if launch is None or launch.go:
                 raise

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
 from typing import Any, Literal, NoReturn, TypeVar
 
@@ -49,7 +49,7 @@ from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
 from airflow_blocked.provider.marks import RESUME_METHOD
-from airflow_blocked.runtime import calling, failures, inputs, results
+from airflow_blocked.runtime import calling, failures, inputs, inversion, results
 from airflow_blocked.runtime.activity import Activity
 from airflow_blocked.runtime.client import Client
 from airflow_blocked.runtime.node import Node, connection_ids
@@ -181,11 +181,14 @@ class Launch:
         # Airflow fails a task that gives its mapped dependants nothing to map.
         return [] if next(self.task.iter_mapped_dependants(), None) else None
 
+    def watching_inputs(self, *, polls: bool = False) -> AbstractContextManager[None]:
+        return inversion.watch(self.ti, adopted=self.node.adopted, polls=polls)
+
     def _guarded(self, work: Callable[[], T], restore: Mapping[str, Any] | None = None) -> T:
         while True:
             try:
                 self.busy = True
-                with secrets.noting_reads(self._credentials):
+                with secrets.noting_reads(self._credentials), self.watching_inputs():
                     return work()
             except (LedgerRefused, LedgerUnreachable, AirflowTaskTimeout):
                 raise  # Airflow must see a timeout, to kill the job. The retry policy then reports it.
@@ -294,7 +297,7 @@ class Launch:
         try:
             if self.render_error:
                 raise self.render_error
-            with secrets.noting_reads(self._credentials):
+            with secrets.noting_reads(self._credentials), self.watching_inputs(polls=True):
                 if not calling.call(ready, calling.names_in_scope(self.task, self.context)):
                     raise Blocked(Reason.MISSING_INPUT, f"{calling.name_of(ready)} is not true yet.")
         except AirflowSkipException:
