@@ -18,6 +18,8 @@ def _verdict(tx: Transaction, plan: Plan) -> bool | None:
     work = [task for task in tx.airflow.tasks(plan.dag_id, plan.run_id) if task.task_id not in dag.teardowns]
     if not all(task.has_ended for task in work):
         return None
+    if plan.stop == "continued":
+        return False  # Whatever failed here is the next generation's to mend, with these effects.
     inner = {
         up
         for task_id, vertex in dag.vertices.items()
