@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 
 from msgspec import Struct
 
+from airflow_blocked.core.layout import Slot
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.core.text import task_label
 
@@ -27,7 +28,19 @@ class Vertex(Struct, frozen=True):
 
 
 class Graph:
-    def __init__(self, vertices: Mapping[str, Vertex], states: Mapping[Key, NodeState]) -> None:
+    def __init__(
+        self,
+        vertices: Mapping[str, Vertex],
+        states: Mapping[Key, NodeState],
+        layouts: Mapping[str, Sequence[Slot]] | None = None,
+    ) -> None:
+        """``layouts`` has the edges within each mapped task that runs the nodes of a plan."""
+        self._slots = {
+            (task_id, index): slot
+            for task_id, slots in (layouts or {}).items()
+            for index, slot in enumerate(slots)
+        }
+        self._inner = {(key[0], parent) for key, slot in self._slots.items() for parent in slot.parents}
         self.vertices = vertices
         self.states = states
         self._indexes: dict[str, list[int]] = defaultdict(list)
@@ -45,20 +58,24 @@ class Graph:
         return (parent, key[1] if paired else -1)
 
     def _lanes(self, key: Key) -> list[Key]:
+        if (slot := self._slots.get(key)) and slot.parents:
+            return [(key[0], parent) for parent in slot.parents]
         return [self._lane(key, parent) for parent in sorted(self.vertices[key[0]].upstream)]
 
     def parents(self, key: Key) -> list[Key]:
         """The instances that ``key`` follows directly."""
         lanes = self._lanes(key) if key[0] in self.vertices else []
-        return [
-            (task_id, each)
-            for task_id, index in lanes
-            for each in self._indexes[task_id]
-            if index in (-1, each)
-        ]
+        return [parent for lane in lanes for parent in self._ends_of(lane)]
+
+    def _ends_of(self, lane: Key) -> list[Key]:
+        """Of the nodes of a plan, what comes after it follows only the last ones directly."""
+        task_id, index = lane
+        if index >= 0:
+            return [lane] if lane in self.states else []
+        return [(task_id, each) for each in self._indexes[task_id] if (task_id, each) not in self._inner]
 
     def label(self, key: Key) -> str:
-        return task_label(*key)
+        return self._slots[key].name if key in self._slots else task_label(*key)
 
     def root_causes(self) -> dict[Key, Key]:
         """For each pending instance that cannot start before a blocked one goes on: that one."""

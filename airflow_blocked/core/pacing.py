@@ -8,6 +8,8 @@ MIN_RECHECK = timedelta(seconds=10)
 MAX_RECHECK = timedelta(minutes=1)
 #: The timer of a task that waits to be woken. The watchdog keeps putting it off.
 FALLBACK_TIMER = timedelta(minutes=10)
+#: A node that waits for its parents is launched after this long, unless the ledger renews its hold.
+HOLD = timedelta(minutes=2)
 #: A task that has run again for this long without an error is past its block.
 PROVEN_AFTER = timedelta(minutes=5)
 #: A leader that is this late is replaced.

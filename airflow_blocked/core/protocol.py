@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from airflow_blocked.core.effects import Move
+from airflow_blocked.core.layout import Slot
 from airflow_blocked.core.rules import Chain, NodeRules, PlanRules
 from airflow_blocked.core.verdict import Credential, Verdict
 
@@ -149,6 +150,23 @@ class Continue(_Message):
     state: Sealed
 
 
+class LayOut(_Message):
+    """These are the nodes that the mapped task after this one will run."""
+
+    task_id: str
+    slots: tuple[Slot, ...]
+    #: The hash of the whole plan.
+    digest: Annotated[str, Meta(max_length=32)]
+
+
+class Survey(_Message):
+    """How have the nodes of this mapped task ended?"""
+
+    task_id: str
+    #: With their checkpoints.
+    in_full: bool = False
+
+
 class Sync(_Message):
     """Carries batches, and nothing else."""
 
@@ -173,6 +191,8 @@ Command = (
     | NextUndo
     | EndUndo
     | Continue
+    | LayOut
+    | Survey
     | Sync
     | Delivered
 )
@@ -296,7 +316,19 @@ class Undo(_Message):
     text: str = ""
 
 
-Order = Go | Check | Park | RetryLater | Fail | Answer | Noted | Skip | Turn | Undo
+class NodeEnding(Struct, frozen=True):
+    #: Airflow's.
+    state: str | None
+    note: str | None
+    checkpoint: dict[str, Any] | None
+
+
+class Endings(_Message):
+    by_index: dict[int, NodeEnding]
+    generation: int
+
+
+Order = Go | Check | Park | RetryLater | Fail | Answer | Noted | Skip | Turn | Undo | Endings
 
 
 class Letter(Struct, frozen=True):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 UNDO_TASK_ID = "blocked_compensate"
 
@@ -73,6 +74,22 @@ class PlanRules(Struct, frozen=True, omit_defaults=True):
     compensate: bool = False
     max_generations: int = 100
 
+    def tightened(self, asked: PlanRules | None, since_start: timedelta = timedelta(0)) -> PlanRules:
+        """With what a plan given as data asks for, where that is stricter. Its timeout begins later."""
+        if asked is None:
+            return self
+        budgets = (each for each in (self.retry_budget, asked.retry_budget) if each is not None)
+        limits = {unit: min(amount, self.limits.get(unit, amount)) for unit, amount in asked.limits.items()}
+        return replace(
+            self,
+            retry_budget=min(budgets, default=None),
+            timeout=min(
+                filter(None, (self.timeout, asked.timeout and asked.timeout + since_start)), default=None
+            ),
+            fail_fast=self.fail_fast or asked.fail_fast,
+            limits={**self.limits, **limits},
+        )
+
 
 class NodeRules(Struct, frozen=True, omit_defaults=True):
     attempts: int = 1
@@ -95,3 +112,10 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     owner: str = "airflow"
     escalation: Chain | None = None
     needs: tuple[Need, ...] = ()
+    deadline: datetime | None = None
+    #: Its id in a ``run_plan``.
+    name: str | None = None
+    #: What its plan, which was given as data, asks of the whole run.
+    asks: PlanRules | None = None
+    #: The tasks that need not run again in a generation that it starts.
+    keeps: tuple[str, ...] = ()

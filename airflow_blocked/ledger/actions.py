@@ -12,7 +12,7 @@ from airflow_blocked.core import values
 from airflow_blocked.core.graph import Key
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.text import moment, plural
-from airflow_blocked.ledger import blocks, journal, lookup, nodes, plans, reconcile, signals, waking
+from airflow_blocked.ledger import blocks, journal, layouts, lookup, nodes, plans, reconcile, signals, waking
 from airflow_blocked.ledger.tables import Block, Cause, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
@@ -150,6 +150,7 @@ def _clear(tx: Transaction, dag_id: str, run_id: str, keys: list[Key], actor: st
     cleared = tx.airflow.clear(dag_id, run_id, chosen)
     plan = plans.lock(tx, plans.find_run(tx, dag_id, run_id))
     plan.suspended_by = None
+    layouts.advance(tx, plan)
     for key in chosen & known.keys() if fresh else ():
         journal.drop(tx, tx.lock(known[key]))
     what = "the failed, the undone" if undone else "the failed"

@@ -24,6 +24,7 @@ from airflow_blocked.core.protocol import (
     Enter,
     Fail,
     Go,
+    LayOut,
     NextUndo,
     Noted,
     Order,
@@ -31,6 +32,7 @@ from airflow_blocked.core.protocol import (
     Reply,
     Report,
     Request,
+    Survey,
     Sync,
 )
 from airflow_blocked.core.states import NodeState
@@ -41,6 +43,7 @@ from airflow_blocked.ledger import (
     entry,
     generations,
     journal,
+    layouts,
     limits,
     mail,
     nodes,
@@ -84,6 +87,8 @@ def apply(tx: Transaction, address: Address, request: Request) -> None:
     if any(batch.progress for batch in request.batches):
         nodes.note_progress(tx, node)
     order = _dispatch(tx, node, request.command)
+    if node.rules.name and node.state.is_final:
+        layouts.advance(tx, plan, node)
     node.sequence = request.sequence
     node.reply = (
         msgspec.json.encode(_reply(tx, node, request.command, order)).decode()
@@ -156,6 +161,10 @@ def _dispatch(tx: Transaction, node: Node, command: Command) -> Order:
             return generations.continue_as_new(tx, node, command)
         case Delivered():
             return mail.delivered(tx, node, command)
+        case LayOut():
+            return layouts.lay_out(tx, node, command)
+        case Survey():
+            return layouts.survey(tx, node, command)
         case Sync():
             return Noted()
 
@@ -170,9 +179,10 @@ def _arrive(
     declared: Declaration,
 ) -> Node:
     """A launch has begun. Settle whatever happened to the task since the last one."""
-    plan.rules, plan.ended_at = declared.plan, None
+    plan.ended_at = None
     # A test run's start date is its logical date, which may be long past.
     plan.started_at = plan.started_at or (None if plan.is_test else run.started_at) or tx.now
+    plans.declare(tx, plan, declared.plan, declared.node.asks)
     if node is None:
         node = Node(plan=plan, task_id=task.task_id, map_index=task.map_index, state=NodeState.PENDING)
         node.max_tries, node.try_number, node.launch = task.max_tries, 0, request.launch

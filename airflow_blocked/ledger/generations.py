@@ -51,6 +51,7 @@ def continue_as_new(tx: Transaction, node: Node, command: Continue) -> Order:
             carried,
             plan.suspended_by,
         )
+        tx.airflow.copy_successes(plan.dag_id, node.rules.keeps, plan.run_id, run_id)
         tx.tell(node, "continued", f"Generation {generation} starts as {run_id}.")
     plan.stop, plan.stop_note = "continued", f"the plan goes on as {run_id}"
     plans.stop_tasks(tx, plan)
@@ -61,13 +62,14 @@ def _start_over(tx: Transaction, node: Node, carried: str | None) -> Order:
     """`dags test` runs only one run, so the next generation takes its place in it."""
     plan = node.plan
     plan.generation, plan.carried, plan.retries = plan.generation + 1, carried, 0
-    for other in tx.all(select(Node).where(Node.plan_id == plan.id)):
+    for other in tx.all(select(Node).where(Node.plan_id == plan.id, Node.task_id.not_in(node.rules.keeps))):
         task = tx.airflow.task(other.address)
         journal.drop(tx, other)
         if task:
             nodes.note_clear(tx, other, task)
     for task in tx.airflow.tasks(plan.dag_id, plan.run_id):
-        tx.airflow.clear_if_ended(task.address)
+        if task.task_id not in node.rules.keeps:
+            tx.airflow.clear_if_ended(task.address)
     node.state, node.parked = NodeState.DEFERRED, True
     node.started_at = node.progress_at = tx.now
     tx.tell(node, "continued", f"Generation {plan.generation} starts, in this same test run.")

@@ -30,8 +30,8 @@ def models(tx: Transaction) -> list[int]:
 def hold_siblings(block_id: int, tx: Transaction) -> None:
     block = tx.session.get_one(Block, block_id)
     model, plan, dependency = block.node, tx.lock(block.node.plan), block.cause.dependency
-    # A connection id may differ from one instance to the next. `needs` cannot.
-    alike = not any(need.inferred for need in model.rules.needs)
+    # A connection id may differ from one instance to the next. `needs` can only in a `run_plan`.
+    alike = not model.rules.name and not any(need.inferred for need in model.rules.needs)
     if not (alike and dependency and model.rules.park != "reschedule") or plan.stop or plan.suspended_by:
         return
     dependencies.lock_all(tx, model)

@@ -11,7 +11,7 @@ from airflow_blocked.core.graph import Graph, Key
 from airflow_blocked.core.protocol import NotFound, Refusal
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.core.text import task_label
-from airflow_blocked.ledger import blocks, plans
+from airflow_blocked.ledger import blocks, layouts, plans
 from airflow_blocked.ledger.tables import Block, Cause, Effect, Node
 from airflow_blocked.ledger.transaction import Transaction
 
@@ -92,4 +92,4 @@ def graph(tx: Transaction, dag_id: str, run_id: str) -> Graph:
     stopped = bool(plan and plan.stop)
     tasks = tx.airflow.tasks(dag_id, run_id)
     states = {task.key: state_of(task, nodes.get(task.key), stopped=stopped) for task in tasks}
-    return Graph(tx.airflow.dag(dag_id, run_id).vertices, states)
+    return Graph(tx.airflow.dag(dag_id, run_id).vertices, states, layouts.slots_of(tx, plan))

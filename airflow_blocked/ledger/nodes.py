@@ -12,7 +12,7 @@ from airflow_blocked.core.budgets import Account, Budget, Decision
 from airflow_blocked.core.checkpoint import Checkpoint, SideEffect
 from airflow_blocked.core.protocol import Fail
 from airflow_blocked.core.states import NodeState, Reason
-from airflow_blocked.core.text import span, storable
+from airflow_blocked.core.text import moment, span, storable
 from airflow_blocked.ledger import blocks, dependencies, effects, escalations, journal, plans, questions
 from airflow_blocked.ledger.blocks import Obstruction
 from airflow_blocked.ledger.tables import Block, Effect, Node, Wait
@@ -63,7 +63,10 @@ def out_of_budget(node: Node, spent: Budget, message: str) -> Obstruction:
 
 def deadline(node: Node) -> datetime | None:
     own = node.started_at + node.rules.total_timeout if node.rules.total_timeout else None
-    return min(filter(None, (own, None if node.rules.exempt else node.plan.deadline)), default=None)
+    return min(
+        filter(None, (own, node.rules.deadline, None if node.rules.exempt else node.plan.deadline)),
+        default=None,
+    )
 
 
 def fail_if_late(tx: Transaction, node: Node) -> Fail | None:
@@ -74,6 +77,8 @@ def fail_if_late(tx: Transaction, node: Node) -> Fail | None:
         return fail(
             tx, node, "plan_timeout", f"the plan's timeout of {span(node.plan.rules.timeout)} has run out"
         )
+    if at == node.rules.deadline:
+        return fail(tx, node, "total_timeout", f"its deadline, {moment(at)}, has passed")
     return fail(tx, node, "total_timeout", f"its total_timeout of {span(at - node.started_at)} has run out")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Select, select
@@ -56,6 +57,14 @@ def lock(tx: Transaction, run: RunView) -> Plan:
         plan.clear_number = run.clear_number
         reopen(tx, plan)
     return plan
+
+
+def declare(tx: Transaction, plan: Plan, rules: PlanRules, asks: PlanRules | None) -> None:
+    """What a plan given as data asks for holds from its first node on, whichever task comes next."""
+    if asks is not None and asks != plan.asked:
+        plan.asked, plan.asked_at = asks, tx.now
+    later = plan.asked_at - plan.started_at if plan.asked_at and plan.started_at else timedelta(0)
+    plan.rules = rules.tightened(plan.asked, max(later, timedelta(0)))
 
 
 def reopen(tx: Transaction, plan: Plan) -> None:

@@ -252,8 +252,8 @@ def _behind(tx: Transaction, dag_id: str, run_id: str, roots: dict[Key, BlockRow
                 "task_id": key[0],
                 "map_index": key[1],
                 "reason": Reason.UPSTREAM_DEPENDENCY,
-                "message": f"Behind {task_label(*root_key)}, blocked on {root.reason}: {root.message}",
-                "resume_condition": f"{task_label(*root_key)} goes on",
+                "message": f"Behind {graph.label(root_key)}, blocked on {root.reason}: {root.message}",
+                "resume_condition": f"{graph.label(root_key)} goes on",
             }
         )
         for key, root_key in graph.root_causes().items()

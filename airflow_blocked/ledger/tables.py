@@ -20,6 +20,7 @@ from airflow_blocked.core.breaker import Health
 from airflow_blocked.core.budgets import Budget
 from airflow_blocked.core.effects import Status
 from airflow_blocked.core.event import Kind
+from airflow_blocked.core.layout import Slot
 from airflow_blocked.core.rules import Chain, Limits, NodeRules, PlanRules, strictest
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import task_label
@@ -93,6 +94,9 @@ class Plan(Row):
     compensated: Mapped[bool] = mapped_column(default=False)
     skipped_seconds: Mapped[float] = mapped_column(default=0.0)
     rules: Mapped[PlanRules] = mapped_column(Json(PlanRules))
+    #: What a plan given as data has asked for, and since when. ``rules`` includes it.
+    asked: Mapped[PlanRules | None] = mapped_column(Json(PlanRules))
+    asked_at: Mapped[datetime | None]
     clear_number: Mapped[int]
     #: When its first node entered, or its run started. A clear sets it anew.
     started_at: Mapped[datetime | None]
@@ -178,11 +182,23 @@ class Node(Row):
 
     @property
     def label(self) -> str:
-        return task_label(self.task_id, self.map_index)
+        return self.rules.name or task_label(self.task_id, self.map_index)
 
     @property
     def address(self) -> tuple[str, str, str, int]:
         return self.plan.dag_id, self.plan.run_id, self.task_id, self.map_index
+
+
+class Layout(Row):
+    """The nodes of one ``run_plan``, by the map indexes of its task."""
+
+    __tablename__ = "blocked_layout"
+    __table_args__ = (UniqueConstraint("plan_id", "task_id"),)
+
+    plan_id: Mapped[int] = _part_of("plan", index=False)
+    task_id: Mapped[str] = mapped_column(StringID())
+    digest: Mapped[str] = mapped_column(Hash)
+    slots: Mapped[tuple[Slot, ...]] = mapped_column(Json(tuple[Slot, ...]))
 
 
 class Dependency(Row):

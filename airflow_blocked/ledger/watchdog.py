@@ -19,6 +19,7 @@ from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger import (
     escalations,
     holding,
+    layouts,
     mail,
     nodes,
     plans,
@@ -240,6 +241,7 @@ class Watchdog:
                 tx.session.execute(update(Plan).where(Plan.id.in_(ids)).values(ended_at=tx.now))
 
         self._each(stopped, enforce_stop)
+        self._each(layouts.unfinished, layouts.tend)
         self._do(waking.end_late_waits)
         self._do(signals.fire_triggers)
         self._do(note_ended)

@@ -1,6 +1,6 @@
 """Airflow's own tables, as the ledger reads and changes them."""
 
-from airflow_blocked.provider.metadata.controls import Controls
+from airflow_blocked.provider.metadata.holds import Holds
 from airflow_blocked.provider.metadata.requests import Requests
 from airflow_blocked.provider.metadata.sealing import Sealing
 from airflow_blocked.provider.metadata.sweeps import Sweeps
@@ -9,5 +9,5 @@ from airflow_blocked.provider.metadata.views import Address, RunView, Stall, Tas
 __all__ = ["Address", "Metadata", "RunView", "Stall", "TaskView"]
 
 
-class Metadata(Sweeps, Controls, Requests, Sealing):
+class Metadata(Sweeps, Holds, Requests, Sealing):
     pass

@@ -33,6 +33,8 @@ def upgrade() -> None:
         sa.Column("compensated", sa.Boolean(), nullable=False),
         sa.Column("skipped_seconds", sa.Float(precision=53), nullable=False),
         sa.Column("rules", LongText, nullable=False),
+        sa.Column("asked", LongText, nullable=True),
+        sa.Column("asked_at", Timestamp, nullable=True),
         sa.Column("clear_number", sa.Integer(), nullable=False),
         sa.Column("started_at", Timestamp, nullable=True),
         sa.Column("ended_at", Timestamp, nullable=True),
@@ -92,6 +94,19 @@ def upgrade() -> None:
     op.create_index("idx_blocked_event_cause_id", "blocked_event", ["cause_id"])
     op.create_index("idx_blocked_event_node_id", "blocked_event", ["node_id"])
     op.create_index("idx_blocked_event_plan_id", "blocked_event", ["plan_id"])
+    op.create_table(
+        "blocked_layout",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("plan_id", Id, nullable=False),
+        sa.Column("task_id", StringID(), nullable=False),
+        sa.Column("digest", sa.String(32), nullable=False),
+        sa.Column("slots", LongText, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["plan_id"], ["blocked_plan.id"], name="blocked_layout_plan_id_fkey", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="blocked_layout_pkey"),
+        sa.UniqueConstraint("plan_id", "task_id", name="blocked_layout_plan_id_task_id_uq"),
+    )
     op.create_table(
         "blocked_node",
         sa.Column("id", Id, nullable=False),
@@ -393,6 +408,7 @@ def downgrade() -> None:
         "blocked_batch",
         "blocked_signal",
         "blocked_node",
+        "blocked_layout",
         "blocked_event",
         "blocked_dependency",
         "blocked_purse",
