@@ -34,12 +34,9 @@ from airflow_blocked.ledger.tables import (
     Batch,
     Block,
     Cause,
-    Effect,
-    Event,
     Lease,
     Node,
     Plan,
-    Purse,
     Question,
 )
 from airflow_blocked.ledger.transaction import Transaction, wall_clock
@@ -251,21 +248,10 @@ class Watchdog:
 
     def prune(self) -> None:
         """Forget deleted runs. One that Airflow still has could be cleared, and needs its record."""
+        before = self._clock() - KEPT_AFTER_DELETION
+        self._each(lambda tx: tx.airflow.deleted_plans(before), lambda id, tx: cleaning.forget(tx, [id]))
+        self._do(lambda tx: cleaning.forget_causes(tx, before))
 
-        def forget(plan_id: int, tx: Transaction) -> None:
-            lineage = tx.session.get_one(Plan, plan_id).lineage
-            tx.session.execute(delete(Plan).where(Plan.id == plan_id))
-            if not tx.session.scalar(select(Plan.id).where(Plan.lineage == lineage).limit(1)):
-                tx.session.execute(delete(Effect).where(Effect.lineage == lineage, Effect.scope == "plan"))
-                tx.session.execute(delete(Purse).where(Purse.lineage == lineage))
-
-        def forget_causes(tx: Transaction) -> None:
-            unused = ~select(Block.id).where(Block.cause_id == Cause.id).exists()
-            ids = tx.all(
-                select(Cause.id).where(Cause.closed_at < tx.now - KEPT_AFTER_DELETION, unused).limit(5000)
-            )
-            tx.session.execute(delete(Event).where(Event.cause_id.in_(ids)))
-            tx.session.execute(delete(Cause).where(Cause.id.in_(ids)))
-
-        self._each(lambda tx: tx.airflow.deleted_plans(tx.now - KEPT_AFTER_DELETION), forget)
-        self._do(forget_causes)
+    def measure(self) -> None:
+        if self._measure:
+            self._do(self._measure)
