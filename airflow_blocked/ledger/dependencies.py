@@ -15,7 +15,7 @@ from airflow_blocked.core.text import moment, plural, span
 from airflow_blocked.core.verdict import Verdict
 from airflow_blocked.ledger import blocks, plans
 from airflow_blocked.ledger.blocks import Obstruction
-from airflow_blocked.ledger.tables import Block, Dependency, Node, Place
+from airflow_blocked.ledger.tables import Block, Cause, Dependency, Node, Place
 from airflow_blocked.ledger.transaction import Transaction
 
 #: A Dag's settings hold for this long after its last use of a dependency.
@@ -94,9 +94,7 @@ def _obstruction(
         message = f"{name} allows one start every {span(limits.interval)}."
         return on(dependency, Reason.EXTERNAL_RATE_LIMIT, message, turn)
     if cause := blocks.open_cause(tx, node.plan, "dependency", dependency.key):
-        what = on(dependency, cause.reason, blocks.hearsay(tx, node, cause))
-        what.hearsay = True
-        return what
+        return met_by_others(tx, node, dependency, cause)
     if found == "open":
         message = f"{name} has failed {plural(health.failures, 'time')} in a row."
         return on(dependency, Reason.EXTERNAL_SERVICE_UNAVAILABLE, message)
@@ -120,6 +118,12 @@ def on(dependency: Dependency, reason: Reason, message: str, at: datetime | None
         next_check_at=at,
         dependency=dependency,
     )
+
+
+def met_by_others(tx: Transaction, node: Node, dependency: Dependency, cause: Cause) -> Obstruction:
+    what = on(dependency, cause.reason, blocks.hearsay(tx, node, cause))
+    what.hearsay = True
+    return what
 
 
 def suspects(node: Node, needed: list[Dependency]) -> list[Dependency]:

@@ -42,7 +42,7 @@ def hold_siblings(block_id: int, tx: Transaction) -> None:
     timer_at = tx.now + pacing.FALLBACK_TIMER
     for task in tx.airflow.park_unstarted(model.address, timer_at, limit=AT_ONCE):
         node = tx.add(_like(tx, model, task))
-        held = blocks.put(tx, node, dependencies.on(dependency, cause.reason, cause.message))
+        held = blocks.put(tx, node, dependencies.met_by_others(tx, node, dependency, cause))
         held.can_watch, held.parked_at, held.timer_at = block.can_watch, tx.now, timer_at
         held.wake_by = min(filter(None, (held.expires_at, nodes.deadline(node))))
     steering.steer(tx, cause)

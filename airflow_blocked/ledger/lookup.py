@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sqlalchemy import select
@@ -36,20 +37,22 @@ _STATES = {
 }
 
 
-def by_id(tx: Transaction, public_id: str, *, follow: bool = False) -> Block | Cause:
+def by_id(
+    tx: Transaction, public_id: str, *, follow: bool = False, visible: Callable[[Block | Cause], bool] = bool
+) -> Block | Cause:
     """``b7`` is a block and ``c3`` a cause. ``b7/load`` is a task behind ``b7``, which ``follow`` gives."""
     match = _ID.fullmatch(public_id.strip())
     found = tx.session.get(Block if match[1] == "b" else Cause, int(match[2])) if match else None
-    if not isinstance(found, Block | Cause):
+    if not (isinstance(found, Block | Cause) and visible(found)):
         raise NotFound(f"No block or cause has the id {public_id!r}. `airflow blocked list` shows the ids.")
     if "/" in public_id and not follow:
         raise Refusal(f"That task only waits behind {found.public_id}. Act on {found.public_id} instead.")
     return found
 
 
-def effect(tx: Transaction, public_id: str) -> Effect:
+def effect(tx: Transaction, public_id: str, *, visible: Callable[[Effect], bool] = bool) -> Effect:
     match = re.fullmatch(r"e(\d{1,18})", public_id.strip())
-    if found := tx.session.get(Effect, int(match[1])) if match else None:
+    if match and (found := tx.session.get(Effect, int(match[1]))) and visible(found):
         return found
     raise NotFound(f"No effect has the id {public_id!r}. `airflow blocked effects` shows the ids.")
 

@@ -17,6 +17,7 @@ from airflow_blocked.core import pacing
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger import (
+    cleaning,
     escalations,
     holding,
     layouts,
@@ -59,6 +60,7 @@ class Watchdog:
         begin: Begin,
         clock: Callable[[], datetime] = wall_clock,
         fallback: Callable[[dict[str, Any]], str | None] | None = None,
+        measure: Callable[[Transaction], None] | None = None,
     ) -> None:
         self._clock = clock
         self._begin = begin
@@ -67,6 +69,7 @@ class Watchdog:
         self._last_refusal: tuple[object, ...] = ()
         self._due: dict[Callable[[], object], datetime] = {}
         self._leading = False
+        self._measure = measure
         self._fallback = fallback
         self._fallback_thread: threading.Thread | None = None
 
@@ -91,6 +94,7 @@ class Watchdog:
             (2, self.use_fallback),
             (2, self.tend_plans),
             (5, self.report_stalls),
+            (10, self.measure),
             (3600, self.prune),
         ):
             if self._due.get(chore, now) <= now and (self._leading or chore == self._renew_lease):
