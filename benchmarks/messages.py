@@ -1,4 +1,4 @@
-"""How long after it is due a message leaves, the last one after the API server was killed and started again."""
+"""How long after it is due a message leaves, also after the API server is killed and started again."""
 
 from __future__ import annotations
 

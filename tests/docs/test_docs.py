@@ -1,0 +1,22 @@
+import re
+
+from harness import docs
+
+PAGES = [docs.DOCS.parent / "README.md", *docs.DOCS.glob("*.md")]
+
+
+def test_generated_parts_are_current():
+    stale = [path.name for path, text in docs.current().items() if path.read_text() != text]
+    assert stale == [], "Run `python -m harness.docs`."
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            if not path.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {target}#{anchor}")
+    assert broken == []
