@@ -105,6 +105,8 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     exempt: bool = False
     #: The task that undoes a failed plan. It never gives up without asking.
     undoes: bool = False
+    #: Airflow counts its parked instances against a limit on those that are active.
+    capped: bool = False
     has_ready: bool = False
     total_timeout: timedelta | None = None
     max_blocked: timedelta | None = None

@@ -35,8 +35,9 @@ def obstruction(node: Node, failure: Failure) -> Obstruction:
 
 def note_denial(tx: Transaction, block: Block, failure: Failure) -> None:
     cause, node = block.cause, block.node
-    if cause.credential_hash is None:
-        cause.next_check_at = tx.now + pacing.MIN_RECHECK  # The one recheck.
+    if cause.credential_hash != (failure.credential_hash or ""):
+        # The one recheck, for each value: a slow task may have failed with the one before.
+        cause.next_check_at = tx.now + pacing.MIN_RECHECK
     cause.credentials, cause.credential_hash = failure.credentials, failure.credential_hash or ""
     if not failure.verdict.missing:
         denials = dict(node.plan.denials)

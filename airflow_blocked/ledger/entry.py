@@ -41,7 +41,9 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
     overdue = False
     if block and block.waiting:
         block.parked_at = block.called_at = None
-        overdue = block.expires_at <= tx.now and not block.resumed_by
+        # One that fell due in time, and was launched late, still has its run.
+        was_due = block.resumed_by or (block.next_check_at and block.next_check_at < block.expires_at)
+        overdue = block.expires_at <= tx.now and not was_due
         if overdue and (block.manual or not blocks.is_unheard(node, block.cause)):
             why = f"it has been blocked for too long ({span(tx.now - block.since)}). {block.message}"
             return nodes.fail(tx, node, "max_blocked", why)
@@ -55,17 +57,31 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
             node.progress_at, block.canary = tx.now, True
 
     forced = overdue or bool(block and block.resumed_by)
+    is_canary = bool(block and block.canary)
+    if block and is_canary:
+        _stand_down(tx, block)
     if what := _unpaid(tx, node, block) or _suspension(node):
         return parking.park(tx, blocks.put(tx, node, what), command.slept)
     node.was_ready = node.was_ready or command.ready
     if node.rules.has_ready and not node.was_ready:
         node.state = NodeState.RUNNING
         if block:
-            block.checks += 1
+            block.checks, block.canary = block.checks + 1, is_canary
         return Check(ready=True)
     if held := _admit(tx, node, needed, block, forced=forced):
         return parking.park(tx, held, command.slept)
+    if block and is_canary:
+        block.canary = True
+        if block.cause.kind == "credential":
+            block.cause.next_check_at = None
     return _go(tx, node, block)
+
+
+def _stand_down(tx: Transaction, block: Block) -> None:
+    """Until a canary is admitted it has shown nothing. If it is not, another gets its turn."""
+    block.canary = False
+    if block.cause.kind == "credential":
+        block.cause.next_check_at = tx.now + pacing.MIN_RECHECK
 
 
 def _stop(tx: Transaction, node: Node, *, continues: bool) -> Fail | Skip | None:

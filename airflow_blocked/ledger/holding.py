@@ -32,7 +32,9 @@ def hold_siblings(block_id: int, tx: Transaction) -> None:
     model, plan, dependency = block.node, tx.lock(block.node.plan), block.cause.dependency
     # A connection id may differ from one instance to the next. `needs` can only in a `run_plan`.
     alike = not model.rules.name and not any(need.inferred for need in model.rules.needs)
-    if not (alike and dependency and model.rules.park != "reschedule") or plan.stop or plan.suspended_by:
+    # Under a cap, parked siblings would leave the leader no room to run.
+    may_defer = model.rules.park != "reschedule" and not model.rules.capped
+    if not (alike and dependency and may_defer) or plan.stop or plan.suspended_by:
         return
     dependencies.lock_all(tx, model)
     cause, health = tx.lock_cause(block.cause), dependency.health

@@ -124,14 +124,15 @@ def note_clear(tx: Transaction, node: Node, task: TaskView) -> None:
     """A person has cleared the task: it gets a fresh budget, and the plan a fresh clock."""
     if block := blocks.current(tx, node):
         blocks.end(tx, block, "cleared")
-    if not node.rules.exempt:
-        node.plan.retries = max(node.plan.retries - node.retries, 0)
+    plans.refund(node)
     recomputes = node.state is NodeState.SUCCEEDED
     if recomputes:
         journal.drop(tx, node)
     questions.withdraw(tx, node, approved_too=recomputes or node.undone)
     effects.doubt_those_of(tx, node)
-    plans.reopen(tx, node.plan)
+    if not (node.clear_seen or node.rules.exempt):
+        plans.reopen(tx, node.plan)  # A clear may leave the run itself untouched.
+    node.clear_seen = False
     tx.session.execute(delete(Wait).where(Wait.node_id == node.id))
     tx.record("cleared", "Cleared: the budget is whole again.", node=node)
     node.state, node.max_tries = NodeState.PENDING, task.max_tries

@@ -41,15 +41,17 @@ def done(tx: Transaction, node: Node, command: Done) -> Noted:
     if command.outcome == "skipped":
         nodes.finish(tx, node, NodeState.CANCELLED, "skipped", "the task skipped itself")
         return Noted()
+    if command.outcome == "deferred":
+        # Its trigger may be what makes the call, so nothing is known yet, and a block's clock runs on.
+        node.state, node.has_continuation = NodeState.DEFERRED, False
+        return Noted()
     dependencies.note_success(tx, node, needed)
     credentials.note_success(node)
     if command.outcome == "succeeded":
         nodes.finish(tx, node, NodeState.SUCCEEDED)
         return Noted()
-    if block := blocks.current(tx, node):
-        blocks.end(tx, block, "passed")
-    node.state, node.in_body = NodeState.DEFERRED, command.outcome == "deferred"
-    node.has_continuation, node.first_outage_at, node.progress_at = False, None, tx.now
+    nodes.note_progress(tx, node)
+    node.state, node.in_body, node.has_continuation = NodeState.DEFERRED, False, False
     return Noted()
 
 

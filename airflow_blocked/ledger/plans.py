@@ -56,7 +56,16 @@ def lock(tx: Transaction, run: RunView) -> Plan:
     if run.clear_number > plan.clear_number:
         plan.clear_number = run.clear_number
         reopen(tx, plan)
+        for node in tx.all(select(Node).where(Node.id.in_(tx.airflow.cleared_nodes(plan.id)))):
+            refund(node)
+            node.clear_seen, node.settled = True, False
     return plan
+
+
+def refund(node: Node) -> None:
+    if not node.rules.exempt:
+        node.plan.retries = max(node.plan.retries - node.retries, 0)
+    node.retries = 0
 
 
 def declare(tx: Transaction, plan: Plan, rules: PlanRules, asks: PlanRules | None) -> None:

@@ -37,6 +37,7 @@ def node_with_task(tx: Transaction, node: Node) -> None:
     if task is None:
         _end(tx, node, NodeState.CANCELLED, "deleted", "the task instance was deleted")
     elif task.max_tries != node.max_tries:
+        plans.lock(tx, plans.find_run(tx, plan.dag_id, plan.run_id))
         nodes.note_clear(tx, node, task)
     elif task.state == "success":
         _end(tx, node, NodeState.SUCCEEDED)
@@ -66,6 +67,8 @@ def _follow_ending(tx: Transaction, node: Node, task: TaskView, state: str) -> N
     if state == "failed" and not node.doomed:
         if plan.stop and not node.rules.exempt and node.state is not NodeState.SUCCEEDED:
             return _end(tx, node, NodeState.CANCELLED, plan.stop, plan.stop_note or "")
+        if node.state is NodeState.DEFERRED and nodes.fail_if_late(tx, node):
+            return _end(tx, node, NodeState.FAILED)
         if task.try_number > task.max_tries:
             return _end(tx, node, NodeState.FAILED, "crashes", "Airflow could not start the task")
         if tx.airflow.failed_as_stuck(task):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.core.states import Reason
+from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.ledger import blocks, escalations, plans
-from airflow_blocked.ledger.tables import Cause
+from airflow_blocked.ledger.tables import Cause, Node
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -52,7 +52,13 @@ def report(tx: Transaction) -> None:
 def put_back(task: TaskView, tx: Transaction) -> None:
     """Give another try to a task that Airflow failed as stuck in queued. It counts as a crash."""
     plan = plans.lock(tx, plans.find_run(tx, task.dag_id, task.run_id))
-    if not plan.stop and tx.airflow.put_back(task):
+    is_exempt = task.task_id in tx.airflow.dag(task.dag_id, task.run_id).teardowns
+    if (is_exempt or not plan.stop) and tx.airflow.put_back(task):
+        # One that was on its way back from a deferral goes on where it was.
+        its_node = (Node.plan_id == plan.id, Node.task_id == task.task_id, Node.map_index == task.map_index)
+        tx.session.execute(
+            update(Node).where(*its_node, Node.state == NodeState.DEFERRED).values(in_body=False)
+        )
         plan.ended_at = None
         text = f"Airflow failed {task.task_id} as stuck in queued. It was put back, and spent no retry."
         tx.record("put_back", text, plan=plan)

@@ -13,6 +13,8 @@ from airflow_blocked.ledger.tables import Block, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 BATCH = 200
+#: The time that a task past its deadline has to come back and fail by itself.
+_LAST_LAUNCH = timedelta(seconds=30)
 _TIMER_LOOKAHEAD = timedelta(seconds=5)
 
 _parked = (
@@ -73,5 +75,8 @@ def end_late_waits(tx: Transaction) -> None:
         at, task = nodes.deadline(node), tx.airflow.task(node.address)
         if task and at and at <= tx.now:
             tx.airflow.retry_now(task)
+            if node.state is NodeState.DEFERRED and node.in_body and at + _LAST_LAUNCH < tx.now:
+                # It waits in Airflow's runner, past the guard, as TriggerDagRunOperator does.
+                tx.airflow.fail_if_running(task)
             if not node.parked and node.went_at:
                 tx.airflow.set_timer(node.address, max(at, node.went_at + tx.settings.min_park))

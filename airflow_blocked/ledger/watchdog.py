@@ -148,7 +148,7 @@ class Watchdog:
 
     def tend_causes(self) -> None:
         def proven(tx: Transaction) -> list[int]:
-            long_run = (Node.state == NodeState.RUNNING, Node.went_at < tx.now - pacing.PROVEN_AFTER)
+            long_run = (Node.in_body, Node.went_at < tx.now - pacing.PROVEN_AFTER)
             return tx.all(
                 select(Node.id).join(Block).where(Block.ended_at.is_(None), ~Block.waiting, *long_run)
             )

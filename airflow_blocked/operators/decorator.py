@@ -25,7 +25,8 @@ class _BlockableDecorator(tasks.TaskDecorator[Any, Any, Any]):
         for name in self.kwargs.keys() - arguments.keys():
             del fields[name]
         install(
-            fields, new_node(fields, settings, retries_given=tasks.retries_were_given(task), adopted=False)
+            fields,
+            new_node(fields, task, settings, retries_given=tasks.retries_were_given(task), adopted=False),
         )
         return output
 

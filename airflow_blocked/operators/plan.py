@@ -102,7 +102,9 @@ class Plan:
 
     def _adopt(self, task: tasks.Task) -> None:
         fields = tasks.fields_of(task)
-        node = new_node(fields, _NO_SETTINGS, retries_given=tasks.retries_were_given(task), adopted=True)
+        node = new_node(
+            fields, task, _NO_SETTINGS, retries_given=tasks.retries_were_given(task), adopted=True
+        )
         install(fields, replace(node, plan=self._settings))
         if isinstance(task, tasks.MappedOperator):
             task.operator_class = blockable(task.operator_class)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from airflow.sdk import RetryDecision, RetryPolicy
 
 from airflow_blocked.core import values
+from airflow_blocked.core.retry import Retry
 from airflow_blocked.provider import runner, tasks
 from airflow_blocked.runtime import launch
 from airflow_blocked.runtime.launch import Launch
@@ -35,6 +37,30 @@ class GuardPolicy(RetryPolicy):
             return [policy.node for task in context["dag"].tasks if (policy := policy_of(task))]
 
         return launch.current(context) or launch.start(Launch(self.node, self.own_policy, context, others))
+
+    @contextmanager
+    def as_written(self, task: tasks.Task) -> Iterator[None]:
+        """Show a cluster policy the task's real retries, and keep what it makes of them."""
+        fields, node = tasks.fields_of(task), self.node
+        if fields["retries"] == node.native_retries:
+            fields["retries"] = node.attempts - 1
+        fields["retry_policy"] = self.own_policy
+        try:
+            yield
+        finally:
+            if (retries := fields["retries"] or 0) != node.attempts - 1:
+                retry = node.settings.retry and Retry(
+                    **{**vars(node.settings.retry), "attempts": retries + 1}
+                )
+                node = replace(
+                    node,
+                    settings=replace(node.settings, retry=retry),
+                    own_retries=retries,
+                    retries_given=True,
+                )
+            if node.delays and fields["retry_delay"] != self.node.delays[0]:
+                node = replace(node, delay_given=True)
+            install(fields, node)
 
     def evaluate(
         self, exception: BaseException, try_number: int, max_tries: int, context: Any = None
@@ -77,7 +103,10 @@ class _Alert:
         runner.run_hook(self.callback, context)
 
 
-def new_node(fields: dict[str, Any], settings: NodeSettings, *, retries_given: bool, adopted: bool) -> Node:
+def new_node(
+    fields: dict[str, Any], operator: Any, settings: NodeSettings, *, retries_given: bool, adopted: bool
+) -> Node:
+    """``operator`` is the task, or its class."""
     delay = fields.get("retry_delay", tasks.DEFAULT_RETRY_DELAY)
     return Node(
         settings=settings,
@@ -86,6 +115,7 @@ def new_node(fields: dict[str, Any], settings: NodeSettings, *, retries_given: b
         own_retries=fields.get("retries", tasks.DEFAULT_RETRIES) or 0,
         retries_given=retries_given,
         delay_given=delay != tasks.DEFAULT_RETRY_DELAY or bool(fields.get("retry_exponential_backoff")),
+        starts_from_trigger=bool(fields.get("start_from_trigger", operator.start_from_trigger)),
     )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
+from contextlib import nullcontext
 from typing import Any
 
 from airflow.configuration import conf
@@ -21,3 +23,11 @@ def dag_policy(dag: Any) -> None:
     """Guard the tasks that were added to a Dag after its plan was applied."""
     if plan := getattr(dag, PLAN_ATTRIBUTE, None):
         plan.apply(dag)
+
+
+@hookimpl(wrapper=True)
+def task_policy(task: Any) -> Generator[None, Any, Any]:
+    """Other policies must not see, or cut, the spare retries that a guarded task has."""
+    as_written = getattr(task.retry_policy, "as_written", None)
+    with as_written(task) if as_written else nullcontext():
+        return (yield)

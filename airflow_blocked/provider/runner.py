@@ -17,6 +17,7 @@ from airflow.sdk.execution_time.xcom import XCom
 from airflow_blocked.core.text import MAX_MESSAGE, hide_secrets, storable
 
 CHECKPOINT_KEY = "blocked_checkpoint"
+_PULLED_AT_ONCE = 32
 _CONTINUATION_KEY = "blocked_continuation"
 
 #: The method that Airflow resumes a task with, and its arguments.
@@ -89,14 +90,17 @@ def push_checkpoint(ti: Any, checkpoint: dict[str, Any]) -> None:
     XCom.set(CHECKPOINT_KEY, checkpoint, **where)
 
 
-def pulled(value: Any) -> Any:
-    """With the results of mapped tasks fetched, each task's in one request."""
+def pulled(value: Any, summarize: Callable[[Any], str]) -> Any:
+    """With the results of mapped tasks fetched and summarized a few at a time: all may not fit in memory."""
     if isinstance(value, LazyXComSequence):
-        return list(value[:])
+        return [
+            summarize(list(value[start : start + _PULLED_AT_ONCE]))
+            for start in range(0, len(value), _PULLED_AT_ONCE)
+        ]
     if type(value) in (list, tuple):
-        return [pulled(item) for item in value]
+        return [pulled(item, summarize) for item in value]
     if type(value) is dict:
-        return {key: pulled(item) for key, item in value.items()}
+        return {key: pulled(item, summarize) for key, item in value.items()}
     return value
 
 

@@ -14,7 +14,7 @@ def hash_of(task: Any) -> str:
     """Of the task's resolved arguments and rendered fields."""
     fields = {name: getattr(task, name, None) for name in task.template_fields}
     try:
-        return fingerprint(runner.pulled(fields))
+        return fingerprint(runner.pulled(fields, fingerprint))
     except Exception:
         # An argument that cannot be looked into must not fail a task that Airflow would have run.
         return fingerprint({name: type(value) for name, value in fields.items()})

@@ -109,10 +109,10 @@ class Launch:
         self._own_timeout = self.task.execution_timeout
         self._decision: RetryDecision | None = None
         self._slept = timedelta(0)
-        self._in_body = False
+        self._in_body = self._has_watched = False
         self._input_hash: str | None = None
         self._blocked: Blocked | None = None
-        self._credentials: dict[Credential, None] = {}
+        self.credentials: dict[Credential, None] = {}
 
     def _declare(self, others: list[Node]) -> Declaration:
         key = None
@@ -188,7 +188,7 @@ class Launch:
         while True:
             try:
                 self.busy = True
-                with secrets.noting_reads(self._credentials), self.watching_inputs():
+                with secrets.noting_reads(self.credentials), self.watching_inputs():
                     return work()
             except (LedgerRefused, LedgerUnreachable, AirflowTaskTimeout):
                 raise  # Airflow must see a timeout, to kill the job. The retry policy then reports it.
@@ -232,7 +232,7 @@ class Launch:
             # A step may be repeated, and an effect has its own record of a write in doubt.
             failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))
         named = (Credential("connection", conn_id) for conn_id in connection_ids(self.task))
-        failure = failures.with_credentials(failure, self._credentials or named)
+        failure = failures.with_credentials(failure, self.credentials or named)
         costs_nothing = (
             failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and self.node.may_run_again
         )
@@ -255,7 +255,7 @@ class Launch:
             memory.keep_last()
         else:
             memory.forget_last()  # Its result may be what the body has stopped on.
-        entry = self.go.entry if self.go and self._in_body else "start"
+        entry = self.go.entry if self.go else "start"
         in_continuation = entry != "start" and failure.verdict.reason is not None
         if in_continuation and entry == "resumed":
             runner.save_continuation(self.context)
@@ -297,7 +297,7 @@ class Launch:
         try:
             if self.render_error:
                 raise self.render_error
-            with secrets.noting_reads(self._credentials), self.watching_inputs(polls=True):
+            with secrets.noting_reads(self.credentials), self.watching_inputs(polls=True):
                 if not calling.call(ready, calling.names_in_scope(self.task, self.context)):
                     raise Blocked(Reason.MISSING_INPUT, f"{calling.name_of(ready)} is not true yet.")
         except AirflowSkipException:
@@ -321,8 +321,11 @@ class Launch:
             probe = parking.probe_for(order, self.node, self._blocked and self._blocked.until)
         except Exception as error:
             return self._enter({"error": f"It cannot be serialized. {failures.message_of(error)}"})
-        if probe and order.mode == "reschedule" and (event := parking.watch_inline(probe)):
-            return self._enter(event)
+        # Once a launch, or a trigger that fires while the body still blocks would have it loop hot.
+        if probe and order.mode == "reschedule" and not self._has_watched:
+            self._has_watched = True
+            if event := parking.watch_inline(probe):
+                return self._enter(event)
         self.client.push_checkpoint()
         raise parking.signal_for(order, probe, RESUME_METHOD)
 

@@ -91,6 +91,8 @@ class Node:
     own_retries: int
     retries_given: bool
     delay_given: bool
+    #: Airflow retries it with no worker, where no guard could hold it to its budget.
+    starts_from_trigger: bool = False
 
     @property
     def may_run_again(self) -> bool:
@@ -113,7 +115,7 @@ class Node:
 
     @property
     def native_retries(self) -> int:
-        return self.attempts - 1 + self.retry.crashes + SPARE_TRIES
+        return self.attempts - 1 + (0 if self.starts_from_trigger else self.retry.crashes + SPARE_TRIES)
 
     def rules(self, task: Any, others: Iterable[Node]) -> NodeRules:
         settings, retry = self.settings, self.retry
@@ -127,6 +129,7 @@ class Node:
             adopted=not self.may_run_again,
             exempt=bool(task.is_teardown),
             undoes=task.task_id == UNDO_TASK_ID and self.plan.rules.compensate,
+            capped=bool(task.max_active_tis_per_dag or task.max_active_tis_per_dagrun),
             has_ready=settings.ready is not None,
             total_timeout=settings.total_timeout,
             max_blocked=settings.max_blocked,

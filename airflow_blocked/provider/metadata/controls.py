@@ -57,6 +57,11 @@ class Controls(Lookups):
         if task.state == "up_for_retry":
             self._change_if(at(task.address), TI.state == task.state, retry_delay_override=0)
 
+    def fail_if_running(self, task: TaskView) -> None:
+        self._change_if(
+            at(task.address), TI.state == "running", state=TaskInstanceState.FAILED, end_date=utcnow()
+        )
+
     def wake(self, address: Address) -> bool:
         """False if the task has yet to park, or its row is busy."""
         for task_id, state in self._free(select(TI.id, TI.state).where(at(address))):
@@ -161,7 +166,6 @@ class Controls(Lookups):
             return False
         (run,), (ti,) = runs[0], failed[0]
         ti.prepare_db_for_next_try(self.session)
-        ti.clear_next_method_args()
         ti.state, ti.end_date, ti.retry_delay_override = TaskInstanceState.UP_FOR_RETRY, utcnow(), None
 
         tasks = self.tasks(task.dag_id, task.run_id)

@@ -9,6 +9,7 @@ from typing import Any
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
+from airflow.models.pool import Pool
 from airflow.models.taskinstance import TaskInstance as TI
 from airflow.models.trigger import Trigger
 from airflow.utils.types import DagRunTriggeredByType
@@ -29,7 +30,13 @@ IS_ITS_TASK = and_(
     TI.task_id == Node.task_id,
     TI.map_index == Node.map_index,
 )
-UNSTARTED = (TI.state == "scheduled", TI.try_number == 1, TI.start_date.is_(None), TI.next_method.is_(None))
+UNSTARTED = (
+    TI.state == "scheduled",
+    TI.try_number == 1,
+    TI.start_date.is_(None),
+    TI.next_method.is_(None),
+    TI.pool.not_in(select(Pool.pool).where(Pool.include_deferred)),
+)
 _IS_ITS_RUN = and_(DagRun.dag_id == Plan.dag_id, DagRun.run_id == Plan.run_id)
 
 
@@ -52,6 +59,16 @@ class Sweeps(Lookups):
         sibling = select(TI.id).where(*same_task, *UNSTARTED).exists()
         return self._ids(
             select(Block.id).join(Node).join(Plan).where(Block.id.in_(self._ids(blocks)), sibling)
+        )
+
+    def cleared_nodes(self, plan_id: int) -> Select[int]:
+        cleared = (TI.max_tries != Node.max_tries) | (TI.state == "restarting")
+        return (
+            select(Node.id)
+            .join(Plan)
+            .join(TI, IS_ITS_TASK)
+            .where(Plan.id == plan_id, cleared)
+            .correlate(None)
         )
 
     def recorded_successes(self) -> list[int]:
