@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from contextlib import nullcontext
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -14,7 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_blocked.core.errors import Blocked
 from airflow_blocked.core.retry import Retry
 from airflow_blocked.operators.policy import GuardPolicy, install, new_node, policy_of
-from airflow_blocked.provider import runner, secrets, tasks
+from airflow_blocked.provider import runner, tasks
 from airflow_blocked.runtime import launch as launches
 from airflow_blocked.runtime.launch import Launch
 from airflow_blocked.runtime.node import NodeOptions, NodeSettings
@@ -128,7 +127,8 @@ class Guard(BaseOperator):
         defaults = tasks.default_args(fields["dag"], fields["task_group"], kwargs.get("default_args"))
         given = "retries" in kwargs or "retries" in defaults
         install(
-            fields, new_node(fields, cls, take_settings(cls, ours, defaults), retries_given=given, adopted=False)
+            fields,
+            new_node(fields, cls, take_settings(cls, ours, defaults), retries_given=given, adopted=False),
         )
         return mapped
 
@@ -139,7 +139,6 @@ class Guard(BaseOperator):
         launch = _launch(self, context) if parent is self else None
         try:
             with launch.watching_inputs() if launch else nullcontext():
-                with secrets.noting_reads(launch.credentials) if launch else nullcontext():
                 super()._do_render_template_fields(parent, template_fields, context, *args, **kwargs)
         except Exception as error:
             if launch is None or launch.go:
