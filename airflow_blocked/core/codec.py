@@ -163,15 +163,19 @@ def _put_together(form: str, kind: Any, content: Any) -> Any:
     if form == "url" and kind.__module__ == "pydantic.networks":
         return kind(content)
     if form == "model" and hasattr(kind, "__pydantic_fields_set__"):
-        _check_fields(
-            kind,
-            [n for n, f in kind.model_fields.items() if n not in content["__dict__"] and f.is_required()],
-        )
+        for name, info in kind.model_fields.items():
+            if name not in content["__dict__"]:
+                _check_optional(kind, name, not info.is_required())
+                content["__dict__"][name] = info.get_default(call_default_factory=True)
         model = kind.__new__(kind)
         model.__setstate__(content)
         return model
     if form == "dataclass" and dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        _check_fields(kind, [field.name for field in dataclasses.fields(kind) if field.name not in content])
+        for field in dataclasses.fields(kind):
+            if field.name not in content:
+                default = field.default_factory() if callable(field.default_factory) else field.default
+                _check_optional(kind, field.name, default is not dataclasses.MISSING)
+                content[field.name] = default
         instance = object.__new__(kind)
         for name, value in content.items():
             object.__setattr__(instance, name, value)
@@ -179,9 +183,9 @@ def _put_together(form: str, kind: Any, content: Any) -> Any:
     raise Unstorable(f"{_name(kind)} is no longer a {form}")
 
 
-def _check_fields(kind: type, missing: list[str]) -> None:
-    if missing:
-        raise Unstorable(f"{_name(kind)} has gained the field {missing[0]!r} since it was stored")
+def _check_optional(kind: type, field: str, has_default: bool) -> None:
+    if not has_default:
+        raise Unstorable(f"{_name(kind)} has gained the field {field!r} since it was stored")
 
 
 def _zone(zone: str | timedelta | None, kind: type) -> tzinfo | None:
@@ -206,6 +210,8 @@ def _find_class(name: str, names: Mapping[str, Any]) -> type:
             with suppress(ImportError):
                 import_module(module)
         if not (kind := kind or _loaded_class(name)):
+            if "[" in qualname:  # A generic model, which is given its arguments only when it is used.
+                return _find_class(name.partition("[")[0], names)
             raise Unstorable(f"the class {name} cannot be found")
         _found[name] = kind
     return _found[name]

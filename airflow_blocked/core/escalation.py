@@ -21,7 +21,7 @@ MAX_LEVELS = 20
 def _notifier(given: Notify) -> Notify:
     if not callable(given) or isinstance(given, type):
         raise TypeError(
-            f"notify holds {given!r}. Give a function of one event, or a notifier such as SmtpNotifier(...)."
+            f"notify={given!r} must be a function of one event, or a notifier such as SmtpNotifier(...)."
         )
     return given
 

@@ -10,10 +10,12 @@ from collections.abc import Mapping, Set
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import partial
-from types import ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_MARKS_OF_A_HANDLE = ("close", "aclose", "__enter__", "__aenter__", "get_conn", "dispose")
+_NAMES_OF_A_HANDLE = ("Client", "Hook", "Logger")
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
@@ -48,19 +50,34 @@ def _canonical(value: Any, parents: tuple[int, ...]) -> str:
     return f"{kind.__qualname__}({inner(_content(value))})"
 
 
+def is_data(value: object) -> bool:
+    return dataclasses.is_dataclass(value) or hasattr(type(value), "__pydantic_fields__")
+
+
+def _is_handle(kind: type) -> bool:
+    """A client, hook, session or lock: a way to reach something, whose state is no part of a call's input."""
+    return any(hasattr(kind, name) for name in _MARKS_OF_A_HANDLE) or kind.__name__.endswith(
+        _NAMES_OF_A_HANDLE
+    )
+
+
 def _content(value: Any) -> object:
     """What tells one object from another of its class."""
+    kind: Any = type(value)
     if isinstance(value, Enum):
         return value.name
     if isinstance(value, os.PathLike):
         return str(value)
     if isinstance(value, partial):
         return value.func, value.args, value.keywords
-    if isinstance(value, ModuleType) or hasattr(value, "__qualname__"):
+    if isinstance(value, FunctionType | MethodType):
+        return value.__qualname__, value.__code__, getattr(value, "__self__", None)
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, value.co_consts
+    if isinstance(value, ModuleType | type | BuiltinFunctionType):
         return getattr(value, "__qualname__", value.__name__)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    kind: Any = type(value)
     if hasattr(kind, "__pydantic_fields__"):
         return dict(value)
     if hasattr(kind, "get_secret_value"):
@@ -68,11 +85,15 @@ def _content(value: Any) -> object:
     if fields := getattr(kind, "__struct_fields__", None):
         return {name: getattr(value, name) for name in fields}
     # Arrays and frames abbreviate their repr.
-    for export in ("tolist", "to_csv", "write_csv", "to_pydict"):
+    for export in ("tolist", "to_csv", "write_csv", "to_pydict", "getvalue"):
         if hasattr(kind, export):
             return getattr(value, export)()
-    if kind.__repr__ is object.__repr__:
-        # Plain data only: a client's sockets and locks differ in every process.
-        public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-        return {k: v for k, v in public.items() if not repr(v).startswith("<")}
-    return _ADDRESS.sub("", repr(value))
+    attributes = getattr(value, "__dict__", {})
+    if isinstance(attributes.get("_content"), bytes):  # An HTTP response that has been read.
+        return attributes["_content"]
+    if _is_handle(kind):
+        return {name: each for name, each in attributes.items() if name.endswith("conn_id")}
+    if kind.__repr__ is not object.__repr__:
+        return _ADDRESS.sub("", repr(value))
+    slots = (name for base in kind.__mro__ for name in getattr(base, "__slots__", ()))
+    return {**attributes, **{name: getattr(value, name, None) for name in slots if not name.startswith("__")}}

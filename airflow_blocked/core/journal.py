@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 from msgspec import Raw
 
-#: What happened; the step that it happened within, or ""; the step or cursor; the value. A stored format.
-Entry = tuple[Literal["step", "forget", "save"], str, str, Raw]
+#: What happened; the step that it happened within, or ""; the step or cursor; its place in the order in
+#: which calls began; the value. A stored format.
+Entry = tuple[Literal["step", "forget", "save"], str, str, int, Raw]
+#: One call of a step: what it is within, its key and its turn.
+Call = tuple[str, str, int]
 
-_NOTHING = Raw(b"null")
 _decoder = msgspec.json.Decoder(list[Entry])
 
 
-def forgetting(within: str, key: str) -> Entry:
-    return "forget", within, key, _NOTHING
+def forgetting(call: Call) -> Entry:
+    return "forget", *call, Raw(b"null")
 
 
 def write(entries: list[Entry]) -> str:
@@ -32,20 +35,45 @@ class Replay:
     """One run's way through the entries. Equal calls get their results in turn, so a poll still polls."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self._results: dict[str, dict[str, deque[Raw]]] = defaultdict(lambda: defaultdict(deque))
-        self.cursors: dict[str, Raw] = {}
-        for kind, within, key, value in entries:
+        found: dict[str, dict[str, dict[int, Raw]]] = defaultdict(lambda: defaultdict(dict))
+        self._cursors: dict[str, Raw] = {}
+        self._saves: dict[str, list[int]] = defaultdict(list)
+        self.last_turn = 0
+        for kind, within, key, turn, value in entries:
+            self.last_turn = max(self.last_turn, turn)
             if kind == "save":
-                self.cursors[key] = value
+                self._cursors[key] = value
+                self._saves[key].append(turn)
             elif kind == "step":
-                self._results[within][key].append(value)
-                self._results.pop(key, None)  # The steps within it have done their job.
-            elif results := self._results[within][key]:
-                results.pop()
+                found[within][key][turn] = value
+                found.pop(key, None)  # The steps within it have done their job.
+            else:
+                found[within][key].pop(turn, None)
+        # The next one last.
+        self._results = {
+            (within, key): sorted(turns.items(), reverse=True)
+            for within, steps in found.items()
+            for key, turns in steps.items()
+        }
 
-    def take(self, within: str, key: str) -> Raw | None:
-        results = self._results[within].get(key)
-        return results.popleft() if results else None
+    def take(self, within: str, key: str) -> tuple[int, Raw] | None:
+        results = self._results.get((within, key))
+        return results.pop() if results else None
 
     def is_last(self, within: str, key: str) -> bool:
-        return not self._results[within].get(key)
+        return not self._results.get((within, key))
+
+    def cursor(self, key: str) -> Raw | None:
+        return self._cursors.get(key)
+
+    def move_cursor(self, key: str, value: Raw) -> None:
+        self._cursors[key] = value
+        self._saves.pop(key, None)
+
+    def resume_from(self, key: str) -> None:
+        """The body skips the rounds before this cursor, so it must skip the equal calls of those rounds."""
+        if not (saves := self._saves.pop(key, None)):
+            return
+        for results in self._results.values():
+            if results and bisect(saves, results[0][0]) > bisect(saves, results[-1][0]):
+                results[:] = [each for each in results if each[0] > saves[-1]]

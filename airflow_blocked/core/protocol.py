@@ -143,7 +143,7 @@ class NextUndo(_Message):
 
 class EndUndo(_Message):
     effect: str
-    undone: bool
+    outcome: Literal["undone", "failed", "in_doubt"]
 
 
 class Continue(_Message):
@@ -306,7 +306,7 @@ class Turn(_Message):
 
 
 class Undo(_Message):
-    move: Literal["undo", "reconcile", "wait", "doubt", "plan_succeeded"]
+    move: Literal["undo", "undo_in_doubt", "wait", "doubt", "plan_succeeded"]
     effect: str = ""
     name: str = ""
     origin: str = ""

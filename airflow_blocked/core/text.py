@@ -41,7 +41,7 @@ def span(length: timedelta) -> str:
     """A duration in its two largest units, as authors write it: ``1h30m``."""
     seconds = length.total_seconds()
     if seconds < 10:
-        return f"{max(seconds, 0):.2g}s"
+        return f"{round(max(seconds, 0), 3):.2g}s"
     rest = round(seconds)
     parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):

@@ -58,11 +58,11 @@ def next_undo(tx: Transaction, node: Node) -> Undo | Fail:
 
     effects.doubt_if_orphaned(tx, effect)
     in_doubt = effect.status == "undo_in_doubt"
-    if effect.status != "confirmed" and not (in_doubt and (effect.idempotent or effect.can_reconcile)):
+    if effect.status != "confirmed" and not in_doubt:
         return Undo(move="doubt", effect=effect.key, text=effects.trouble(effect))
     effect.status, effect.launch, effect.was_in_doubt = "undoing", node.launch, in_doubt
     return Undo(
-        move="reconcile" if in_doubt and not effect.idempotent else "undo",
+        move="undo_in_doubt" if in_doubt else "undo",
         effect=effect.key,
         name=effect.name,
         origin=effect.origin,
@@ -77,11 +77,13 @@ def end_undo(tx: Transaction, node: Node, command: EndUndo) -> Noted:
     effect = effects.lock(tx, command.effect)
     if effect is None or effect.launch != node.launch or not node.rules.undoes:
         raise Refusal("Another try has taken this undo over.")
-    if command.undone:
+    if command.outcome == "undone":
         note_undone(tx, effect)
         tx.tell(node, "undone", f"Undid {effect.title}.")
     else:
-        effect.status = "undo_in_doubt" if effect.was_in_doubt else "confirmed"
+        effect.status = (
+            "undo_in_doubt" if effect.was_in_doubt or command.outcome == "in_doubt" else "confirmed"
+        )
     return Noted()
 
 

@@ -27,10 +27,12 @@ def lock(tx: Transaction, key: str) -> Effect | None:
 
 def begin(tx: Transaction, node: Node, command: BeginEffect) -> Turn | Noted:
     plan = node.plan
-    key = fingerprint(
-        [command.scope, plan.lineage if command.scope == "plan" else plan.dag_id, command.name, command.key]
-    )
+    # A test run, which may have called a mock, must not make a real run skip a change.
+    scope = plan.lineage if command.scope == "plan" else [plan.dag_id, plan.is_test]
+    return _begin(tx, node, command, fingerprint([command.scope, scope, command.name, command.key]))
 
+
+def _begin(tx: Transaction, node: Node, command: BeginEffect, key: str) -> Turn | Noted:
     query, made = select(Effect).where(Effect.key == key), []
 
     def new() -> Effect:
@@ -47,17 +49,20 @@ def begin(tx: Transaction, node: Node, command: BeginEffect) -> Turn | Noted:
     effect = tx.lock_or_add(query, new)
     move: effects.Move = "run"
     if effect not in made:
+        ruling = effect.rulings.get(command.input_hash)
+        if ruling == "separate":
+            return _begin(tx, node, command, fingerprint([key, command.input_hash]))
         doubt_if_orphaned(tx, effect)
         move = effects.next_move(
             effect.status,
-            same_input=effect.input_hash == command.input_hash,
+            same_input=effect.input_hash == command.input_hash or ruling == "same",
             idempotent=command.idempotent and effect.idempotent,
             can_reconcile=command.can_reconcile,
             age=tx.now - effect.started_at,
         )
         if move in ("run", "reconcile"):
             _take(tx, effect, node, command)
-        elif move == "conflict":
+        elif move == "conflict" and effect.status == "confirmed":
             effect.conflict = command.input_hash
     return Turn(
         move=move,
@@ -72,11 +77,7 @@ def _take(tx: Transaction, effect: Effect, node: Node, command: BeginEffect) -> 
     effect.was_in_doubt = effect.status == "in_doubt"
     if not effect.was_in_doubt:
         effect.started_at, effect.idempotent = tx.now, command.idempotent
-    effect.status, effect.input_hash, effect.can_reconcile = (
-        "started",
-        command.input_hash,
-        command.can_reconcile,
-    )
+    effect.status, effect.input_hash = "started", command.input_hash
     effect.label, effect.origin = storable(command.label, 200), command.origin
     effect.dag_id, effect.run_id, effect.lineage = node.plan.dag_id, node.plan.run_id, node.plan.lineage
     effect.node_id, effect.task, effect.launch = node.id, node.label, node.launch

@@ -67,11 +67,15 @@ def settle_effect(tx: Transaction, effect: Effect, *, happened: bool, actor: str
         effect.status = "confirmed"
         if happened:
             compensation.note_undone(tx, effect)
+    elif effect.conflict:
+        # The first call's receipt stands either way.
+        effect.rulings = {**effect.rulings, effect.conflict: "same" if happened else "separate"}
+        what, effect.conflict = f"{effect.title} with the other input", None
     elif not happened:
         effects.void(effect, "absent")
     else:
         effect.status, effect.confirmed_at = "confirmed", effect.confirmed_at or effect.started_at
-        effect.input_hash, effect.conflict, effect.problem = effect.conflict or effect.input_hash, None, None
+        effect.problem = None
         if result is not None or effect.result is None:
             effect.result = codec.encode(actions.checked_payload(result)).decode()
 

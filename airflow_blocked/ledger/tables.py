@@ -416,8 +416,9 @@ class Effect(Row):
     input_hash: Mapped[str] = mapped_column(Hash)
     #: The hash of other input that a task has brought to the same key.
     conflict: Mapped[str | None] = mapped_column(Hash)
+    #: What a person has said of each such input: that it is the same change, or a separate one.
+    rulings: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict)
     idempotent: Mapped[bool]
-    can_reconcile: Mapped[bool]
 
     #: Who made it, or holds its intent.
     dag_id: Mapped[str] = mapped_column(StringID())

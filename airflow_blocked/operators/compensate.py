@@ -17,7 +17,7 @@ from airflow_blocked.operators.guard import Guard
 from airflow_blocked.runtime import calling, effect_spec, results
 from airflow_blocked.runtime import launch as launches
 from airflow_blocked.runtime.activity import IN_EFFECT
-from airflow_blocked.runtime.change import is_result
+from airflow_blocked.runtime.change import got_no_answer, is_result
 from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT
 from airflow_blocked.runtime.launch import TaskFailed
 
@@ -41,15 +41,21 @@ class CompensateOperator(Guard):
                 raise Waiting(Reason.POLICY_GUARDRAIL, order.text, ("effect", order.effect))
             try:
                 with launch.activity.running(IN_EFFECT):
-                    _undo(order)
-            except (Exception, Blocked):
-                launch.client.tell(EndUndo(order.effect, undone=False))
+                    is_undone = _undo(order)
+            except (Exception, Blocked) as error:
+                launch.client.tell(EndUndo(order.effect, "in_doubt" if got_no_answer(error) else "failed"))
                 raise
+            launch.client.ask(EndUndo(order.effect, "undone" if is_undone else "in_doubt"))
+            if not is_undone:
+                text = (
+                    f"The undo of {order.text} began and left no receipt, so it may or may not have happened."
+                )
+                raise Waiting(Reason.POLICY_GUARDRAIL, text, ("effect", order.effect))
             launch.client.unloaded_memory.note_progress()
-            launch.client.ask(EndUndo(order.effect, undone=True))
 
 
-def _undo(order: Undo) -> None:
+def _undo(order: Undo) -> bool:
+    """False if an earlier try left it in doubt, and only a person can tell."""
     spec = effect_spec.find(order.origin, order.name)
     assert spec.undo is not None
 
@@ -57,12 +63,14 @@ def _undo(order: Undo) -> None:
         return stored and results.unpack(stored.encode(), f"The record of {order.text}", spec.function)
 
     arguments = read(order.arguments)
-    if order.move == "reconcile" and spec.reconcile:
-        found = calling.call(spec.reconcile, {**arguments, KEY_ARGUMENT: order.idempotency_key})
-        if not is_result(found):
-            return
-    undo_key = str(UUID(fingerprint([order.idempotency_key, "undo"]), version=4))
-    calling.call(spec.undo, {spec.result_argument: read(order.result), **arguments, KEY_ARGUMENT: undo_key})
+    keyed = {KEY_ARGUMENT: str(UUID(fingerprint([order.idempotency_key, "undo"]), version=4))}
+    if order.move == "undo_in_doubt" and not (spec.idempotent and calling.wanted(spec.undo, keyed)):
+        if spec.reconcile is None:
+            return False
+        if not is_result(calling.call(spec.reconcile, {**arguments, KEY_ARGUMENT: order.idempotency_key})):
+            return True
+    calling.call(spec.undo, {spec.result_argument: read(order.result), **arguments, **keyed})
+    return True
 
 
 def add_to(dag: DAG, retry: Retry | None) -> None:

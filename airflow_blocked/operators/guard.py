@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_blocked.core.errors import Blocked
 from airflow_blocked.core.retry import Retry
 from airflow_blocked.operators.policy import GuardPolicy, install, new_node, policy_of
 from airflow_blocked.provider import runner, tasks
@@ -78,20 +77,6 @@ def _guarding(method: Method, name: str) -> Method:
     return cast("Method", guarded)
 
 
-def _draining(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    async def drained(self: BaseOperator, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return await method(self, *args, **kwargs)
-        except (Exception, Blocked):
-            if (launch := launches.active()) and launch.task is self:
-                await launch.activity.drain()
-            raise
-
-    drained.is_guarding = True  # type: ignore[attr-defined]
-    return drained
-
-
 class Guard(BaseOperator):
     """Asks the ledger before the operator's body runs, and tells it how the body ended."""
 
@@ -102,8 +87,6 @@ class Guard(BaseOperator):
         for name in ("pre_execute", "execute", "resume_execution"):
             if not hasattr(method := getattr(cls, name), "is_guarding"):
                 setattr(cls, name, _guarding(method, name))
-        if "aexecute" in dir(cls) and not hasattr(cls.aexecute, "is_guarding"):  # type: ignore[attr-defined]
-            cls.aexecute = _draining(cls.aexecute)  # type: ignore[attr-defined]
 
     def __init__(self, **kwargs: Any) -> None:
         defaults = kwargs.get("default_args") or {}

@@ -54,6 +54,13 @@ def _name(notifier: Any) -> str:
     return str(getattr(notifier, "__name__", type(notifier).__name__))
 
 
+def _is_unset(notifier: BaseNotifier, field: str) -> bool:
+    parameter = inspect.signature(type(notifier).__init__).parameters.get(field)
+    return not getattr(notifier, field) or (
+        parameter is not None and getattr(notifier, field) == parameter.default
+    )
+
+
 def _notify(notifier: Any, event: BlockEvent, context: Mapping[str, Any]) -> None:
     if not isinstance(notifier, BaseNotifier):
         result = notifier(event)
@@ -61,7 +68,7 @@ def _notify(notifier: Any, event: BlockEvent, context: Mapping[str, Any]) -> Non
         # A notifier renders its templates once, in place.
         result = notifier = copy.copy(notifier)
         for field, part in _READY_MADE.items():
-            if field in notifier.template_fields and not getattr(notifier, field):
+            if field in notifier.template_fields and _is_unset(notifier, field):
                 setattr(notifier, field, f"{{{{ blocked.{part} }}}}")
         notifier.context = {**context, "blocked": event.for_templates()}
         if type(notifier).notify is not BaseNotifier.notify:

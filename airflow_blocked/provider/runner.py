@@ -40,6 +40,12 @@ def is_in_process() -> bool:
     return not isinstance(getattr(task_runner, "SUPERVISOR_COMMS", None), CommsDecoder)
 
 
+def holds_up_a_request() -> bool:
+    """Whether this is the event loop, and another coroutine is in the middle of a request to Airflow."""
+    comms = getattr(task_runner, "SUPERVISOR_COMMS", None)
+    return isinstance(comms, CommsDecoder) and comms._is_on_loop_thread and comms._async_lock.locked()
+
+
 def in_dag_processor(ti: Any) -> bool:
     """The scheduler has its callbacks run there, with a task instance that has no state."""
     return getattr(ti, "state", None) is None
@@ -109,5 +115,12 @@ def safe_text(text: str, limit: int = MAX_MESSAGE) -> str:
     return storable(hide_secrets(str(redact(text))[: limit * 10]), limit)
 
 
-def holds_secret(text: str) -> bool:
-    return bool(redact(text) != text or hide_secrets(text) != text)
+def holds_secret(encoded: str) -> bool:
+    """Whether JSON text holds a secret that Airflow knows, or what looks like one."""
+    plain = encoded.replace("\\n", "\n").replace('\\"', '"').replace("\\\\", "\\")
+    return bool(redact(plain) != plain or hide_secrets(plain) != plain)
+
+
+def without_known_secrets(text: str, limit: int) -> str:
+    """For text that a person must read whole: what only looks like a secret may be the point of it."""
+    return storable(str(redact(text)), limit)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 from airflow_blocked.core.errors import Waiting
+from airflow_blocked.core.fingerprint import is_data
 from airflow_blocked.core.protocol import Sync
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider import runner
@@ -27,6 +30,30 @@ def check_decorable(decorator: str, function: Any) -> None:
         raise TypeError(f"{decorator} goes on a function, and got {function!r}.")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{decorator} cannot remember the generator {function.__name__}. Return a list.")
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    """Also behind a plain decorator that hands its coroutine on."""
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
+
+
+def made_with(function: Callable[..., Any]) -> list[object]:
+    """What tells apart the functions that one factory makes. Within a body, such values differ by launch."""
+    if launches.active():
+        return []
+    values = []
+    for cell in inspect.unwrap(function).__closure__ or ():
+        with suppress(ValueError):
+            values.append(cell.cell_contents)
+    return [value for value in values if isinstance(value, str | int | Enum)]
+
+
+def input_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A method's ``self`` is where it works, and not what it works on, unless it is data."""
+    return {
+        name: type(value) if name == "self" and not is_data(value) else value
+        for name, value in arguments.items()
+    }
 
 
 def binder(function: Callable[..., Any], *, without: str = "") -> Callable[..., dict[str, Any]]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import re
 import time
+from collections.abc import Sized
 from typing import Any
 
 from airflow_blocked.core.codec import Unstorable
@@ -19,11 +22,12 @@ from airflow_blocked.runtime.launch import Launch
 
 #: The seconds between looks at an intent that another live try holds. After them the task blocks.
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2, 2, 3)
+_LOST_REPLY = re.compile("Timeout|ConnectionError|Disconnected|TransportError|Unavailable")
 
 
 def is_result(found: object) -> bool:
     """Whether ``reconcile`` has found the change."""
-    return found is not None and found is not False
+    return found is not None and found is not False and not (isinstance(found, Sized) and len(found) == 0)
 
 
 class Change:
@@ -40,7 +44,9 @@ class Change:
         self._arguments = spec.bind(*args, **kwargs)
         self._key = spec.key_of(self._arguments)
         # Within a plan, a namesake must not get this one's receipt. Across runs, code may move.
-        self._input_hash = fingerprint([self._arguments, spec.scope == "plan" and spec.origin])
+        self._input_hash = fingerprint(
+            [calls.input_of(self._arguments), spec.scope == "plan" and spec.origin]
+        )
         self._what = f"The result of effect {spec.name}"
         self._turn = Turn("replay", "", "")
 
@@ -116,6 +122,12 @@ class Change:
 
     def confirm(self, result: Any) -> Any:
         client = self._launch.client
+        if inspect.iscoroutine(result):
+            result.close()
+            client.tell(EndEffect(self._turn.effect, "refused"))
+            raise Unstorable(
+                f"{self._spec.title} returned a coroutine, and did nothing. Make it `async def`, and await."
+            )
         client.memory().note_progress()
         try:
             stored = results.sealed(results.pack(self._launch.ti.dag_id, result, self._what))
@@ -137,3 +149,13 @@ def _is_refusal(error: BaseException) -> bool:
     if behind := error.__cause__ or error.__context__:
         return _is_refusal(behind)
     return error.reason is not Reason.EXTERNAL_SERVICE_UNAVAILABLE
+
+
+def got_no_answer(error: BaseException | None) -> bool:
+    """Whether a request may have gone through, though its reply was lost."""
+    if error is None or _is_refusal(error):
+        return False
+    if failures.verdict_on(error).may_hide_write:
+        return True
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return bool(_LOST_REPLY.search(names)) or got_no_answer(error.__cause__ or error.__context__)

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from airflow_blocked.core.protocol import (
@@ -75,13 +75,21 @@ class Client:
     def unloaded_memory(self) -> Memory:
         return self._memory
 
+    def _turn_to_speak(self) -> AbstractContextManager[object]:
+        if runner.holds_up_a_request():
+            raise RuntimeError(
+                "This call would block the event loop while another coroutine waits for Airflow. "
+                "Make the step or effect async, or use `await asyncio.to_thread(...)`."
+            )
+        return self._lock
+
     def tell(self, command: Command) -> None:
-        with self._lock:
+        with self._turn_to_speak():
             self._channel.tell(command, batches=self._memory.batches())
             self._note_sent()
 
     def ask(self, command: Command) -> Order:
-        with self._lock:
+        with self._turn_to_speak():
             is_first = self._checkpoint is None
             reply = self._channel.ask(command, self._declare() if is_first else None, self._memory.batches())
             self._note_sent()

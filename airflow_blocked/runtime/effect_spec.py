@@ -11,9 +11,11 @@ from typing import Any, Literal
 
 from airflow_blocked.core import values
 from airflow_blocked.core.codec import module_name
+from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.runtime import calling, calls, launch
 
 KEY_ARGUMENT = "idempotency_key"
+PLAIN_FUNCTION = "_without_effect"
 
 _declared: dict[str, EffectSpec] = {}
 
@@ -39,10 +41,13 @@ class EffectSpec:
         self.function, self.name = function, function.__name__
         self.title = f"Effect {self.name}"
         self.origin = f"{module_name(function.__module__)}:{function.__qualname__}"
+        if made_with := calls.made_with(function):
+            self.origin += f"#{fingerprint(made_with)}"
         self.scope: Literal["plan", "dag"] = values.choice("scope", scope, "plan", "dag")
         self.idempotent = values.choice("idempotent", idempotent, True, False)
         self.reconcile = values.function("reconcile", reconcile)
-        self.undo = values.function("undo", undo)
+        # An undo has an intent and a receipt of its own, so one that is an effect is called plainly.
+        self.undo = undo = getattr(undo, PLAIN_FUNCTION, values.function("undo", undo))
         self.key = key
         self.bind = calls.binder(function, without=KEY_ARGUMENT)
         #: A function that exists only while a body runs cannot be found by the task that undoes it.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import Callable
 from functools import wraps
@@ -13,7 +12,7 @@ from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.runtime import calling, calls
 from airflow_blocked.runtime.activity import IN_EFFECT
 from airflow_blocked.runtime.change import Change, is_result
-from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT, EffectSpec
+from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT, PLAIN_FUNCTION, EffectSpec
 
 Result = TypeVar("Result")
 
@@ -36,7 +35,7 @@ def effect(
     :param idempotent: The outside system drops a repeat that has the same ``idempotency_key``, an
         argument that the function must take. A change in doubt is then sent again, for 24 hours.
     :param reconcile: Asks the outside system about a change in doubt. It returns the result, or ``None``
-        if the change is not there.
+        or something empty if the change is not there.
     :param undo: Takes the change back, for ``Plan(compensate=True)``. One further argument, of any
         name, gets the result.
     :param scope: ``"plan"`` makes it once in all generations of a run; ``"dag"`` once in all runs.
@@ -77,9 +76,9 @@ def effect(
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             if (launch := calls.launch_for(spec.title)) is None:
                 return await plainly(args, kwargs)
-            with launch.activity.in_flight():
+            async with launch.activity.in_flight():
                 change = Change(launch, spec, args, kwargs)
-                if not await asyncio.to_thread(change.begin):
+                if not await launch.activity.in_thread(change.begin):
                     return change.replay()
                 try:
                     with launch.activity.running(IN_EFFECT):
@@ -87,10 +86,12 @@ def effect(
                         if not is_result(result := await result if inspect.isawaitable(result) else result):
                             result = await cast("Any", function)(*args, **kwargs, **change.key_argument)
                 except BaseException as error:
-                    await asyncio.to_thread(change.failed, error)
+                    await launch.activity.in_thread(change.failed, error)
                     raise
-                return await asyncio.to_thread(change.confirm, result)
+                return await launch.activity.in_thread(change.confirm, result)
 
-        return call_async if inspect.iscoroutinefunction(function) else call  # type: ignore[return-value]
+        wrapper = call_async if calls.is_async(function) else call
+        setattr(wrapper, PLAIN_FUNCTION, function)
+        return wrapper  # type: ignore[return-value]
 
     return decorate

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, Literal, NoReturn, TypeVar
 
@@ -112,7 +112,7 @@ class Launch:
         self._in_body = self._has_watched = False
         self._input_hash: str | None = None
         self._blocked: Blocked | None = None
-        self.credentials: dict[Credential, None] = {}
+        self._credentials: dict[Credential, None] = {}
 
     def _declare(self, others: list[Node]) -> Declaration:
         key = None
@@ -157,6 +157,9 @@ class Launch:
         attributes = dict(vars(self.task))
 
         def body() -> Any:
+            self.activity.asked.clear()
+            if getattr(self.task, "is_async", False):
+                self.client.memory()  # Read now, as a read would block the event loop.
             entry = self.go.entry if self.go else "start"
             continuation = runner.load_continuation(self.context) if entry == "saved" else resumed_with
             try:
@@ -181,14 +184,20 @@ class Launch:
         # Airflow fails a task that gives its mapped dependants nothing to map.
         return [] if next(self.task.iter_mapped_dependants(), None) else None
 
-    def watching_inputs(self, *, polls: bool = False) -> AbstractContextManager[None]:
-        return inversion.watch(self.ti, adopted=self.node.adopted, polls=polls)
+    @contextmanager
+    def watching_inputs(self, *, polls: bool = False) -> Iterator[None]:
+        """Note which credentials, and which other tasks' results, the author's code reads."""
+        with (
+            secrets.noting_reads(self._credentials),
+            inversion.watch(self.ti, adopted=self.node.adopted, polls=polls),
+        ):
+            yield
 
     def _guarded(self, work: Callable[[], T], restore: Mapping[str, Any] | None = None) -> T:
         while True:
             try:
                 self.busy = True
-                with secrets.noting_reads(self.credentials), self.watching_inputs():
+                with self.watching_inputs():
                     return work()
             except (LedgerRefused, LedgerUnreachable, AirflowTaskTimeout):
                 raise  # Airflow must see a timeout, to kill the job. The retry policy then reports it.
@@ -228,11 +237,11 @@ class Launch:
             return Failure(failures.message_of(error), final=True)
         failure, self._blocked = failures.describe(error, self.node)
         self.escalation = self._blocked.escalation if self._blocked else self.escalation
-        if self.activity.raised(error):
+        if self.activity.source_of(error):
             # A step may be repeated, and an effect has its own record of a write in doubt.
             failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))
         named = (Credential("connection", conn_id) for conn_id in connection_ids(self.task))
-        failure = failures.with_credentials(failure, self.credentials or named)
+        failure = failures.with_credentials(failure, self._credentials or named)
         costs_nothing = (
             failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and self.node.may_run_again
         )
@@ -251,10 +260,9 @@ class Launch:
         is_outage = failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and not find_blocked(
             error
         )
-        if is_outage or self.activity.raised(error):
-            memory.keep_last()
-        else:
-            memory.forget_last()  # Its result may be what the body has stopped on.
+        if not is_outage:
+            memory.forget_last(self.activity.source_of(error))  # The code may have stopped on its result.
+        memory.keep_last()
         entry = self.go.entry if self.go else "start"
         in_continuation = entry != "start" and failure.verdict.reason is not None
         if in_continuation and entry == "resumed":
@@ -297,7 +305,7 @@ class Launch:
         try:
             if self.render_error:
                 raise self.render_error
-            with secrets.noting_reads(self.credentials), self.watching_inputs(polls=True):
+            with self.watching_inputs(polls=True):
                 if not calling.call(ready, calling.names_in_scope(self.task, self.context)):
                     raise Blocked(Reason.MISSING_INPUT, f"{calling.name_of(ready)} is not true yet.")
         except AirflowSkipException:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections import Counter
 from decimal import Decimal
@@ -10,7 +11,7 @@ from uuid import uuid4
 from msgspec import Raw
 
 from airflow_blocked.core import journal
-from airflow_blocked.core.journal import Entry, Replay
+from airflow_blocked.core.journal import Call, Entry, Replay
 from airflow_blocked.core.protocol import Batch, JournalPage
 from airflow_blocked.runtime import results
 
@@ -25,7 +26,8 @@ class Memory:
         self._entries: list[Entry] = []
         self._replay = Replay(())
         #: The step that returned last, if nothing has begun since; and whether it ran in this launch.
-        self._last: tuple[str, str] | None = None
+        self._last: Call | None = None
+        self._turns = itertools.count(1)
         self._last_is_new = False
         self._unsent: list[Entry] = []
         self._unsent_bytes = 0
@@ -41,11 +43,15 @@ class Memory:
     def rewind(self) -> None:
         """The body is about to run from its top."""
         self._replay, self._last = Replay(self._entries), None
+        self._turns = itertools.count(self._replay.last_turn + 1)
+
+    def next_turn(self) -> int:
+        return next(self._turns)
 
     def _write(self, entry: Entry) -> None:
         self._entries.append(entry)
         self._unsent.append(entry)
-        self._unsent_bytes += len(entry[3]) + 100
+        self._unsent_bytes += len(entry[-1]) + 100
 
     def keep_last(self) -> None:
         """The body has moved on from the last step, which therefore was not what stopped it."""
@@ -53,37 +59,41 @@ class Memory:
             self._progress = self._progress or (self._last is not None and self._last_is_new)
             self._last = None
 
-    def forget_last(self) -> None:
+    def forget_last(self, within: str) -> None:
+        """The code that is ``within`` this step, or the body, has stopped straight after its last step."""
         with self.lock:
             # With equal results still to be replayed, an earlier run did move on from this one.
-            if self._last and self._replay.is_last(*self._last):
-                self._write(journal.forgetting(*self._last))
-            self._last = None
+            if self._last and self._last[0] == within and self._replay.is_last(*self._last[:2]):
+                self._write(journal.forgetting(self._last))
+                self._last = None
 
     def recall(self, within: str, key: str) -> Raw | None:
         with self.lock:
             self.keep_last()
-            found = self._replay.take(within, key)
-            if found is not None:
-                self._last, self._last_is_new = (within, key), False
-            return found
+            if (found := self._replay.take(within, key)) is None:
+                return None
+            self._last, self._last_is_new = (within, key, found[0]), False
+            return found[1]
 
-    def remember(self, within: str, key: str, value: bytes) -> None:
+    def remember(self, within: str, key: str, turn: int, value: bytes) -> None:
         with self.lock:
             self.keep_last()
-            self._write(("step", within, key, Raw(value)))
-            self._last, self._last_is_new = (within, key), True
+            self._write(("step", within, key, turn, Raw(value)))
+            self._last, self._last_is_new = (within, key, turn), True
 
-    def cursor(self, key: str) -> Raw | None:
-        return self._replay.cursors.get(key)
+    def restore(self, key: str) -> Raw | None:
+        with self.lock:
+            self._replay.resume_from(key)
+            return self._replay.cursor(key)
 
     def save(self, key: str, value: bytes) -> bool:
         """False if it has that value already."""
         with self.lock:
-            if self._replay.cursors.get(key) == Raw(value):
+            if self._replay.cursor(key) == Raw(value):
                 return False
-            self._replay.cursors[key], self._progress = Raw(value), True
-            self._write(("save", "", key, Raw(value)))
+            self._replay.move_cursor(key, Raw(value))
+            self._write(("save", "", key, self.next_turn(), Raw(value)))
+            self._progress = True
             return True
 
     def note_progress(self) -> None:

@@ -27,7 +27,10 @@ def pack(dag_id: str, value: object, what: str) -> bytes:
         raise Unstorable(
             f"{what} cannot be stored: {error}. Use plain data, dataclasses or pydantic models."
         ) from None
-    if len(data) <= _LARGE:
+    # Only the ledger encrypts.
+    if len(data) <= _LARGE or (
+        len(data) <= MAX_IN_LEDGER and storage.is_set() and runner.holds_secret(data.decode())
+    ):
         return data
     limit = MAX_IN_STORAGE if storage.is_set() else MAX_IN_LEDGER
     if len(data) > limit:
@@ -62,4 +65,5 @@ def _names_seen_by(function: Any) -> dict[str, Any]:
 
 def sealed(text: str | bytes) -> Sealed:
     text = text if isinstance(text, str) else text.decode()
-    return Sealed(text, secret=runner.holds_secret(text))
+    # What is in bytes cannot be told from their encoding.
+    return Sealed(text, secret='"$":"byte' in text or runner.holds_secret(text))

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from airflow_blocked.core import values
 from airflow_blocked.core.errors import ContinueAsNew
 from airflow_blocked.core.protocol import Sync
+from airflow_blocked.provider import runner
 from airflow_blocked.provider.runner import safe_text
 from airflow_blocked.runtime import calls, results
 from airflow_blocked.runtime.activity import within
@@ -19,7 +20,10 @@ def save(key: str, value: Any) -> None:
     if (launch := calls.launch_for("save")) and launch.client.memory().save(
         key, results.pack(launch.ti.dag_id, value, f"The value of {key!r}")
     ):
-        launch.client.tell(Sync())
+        if runner.holds_up_a_request():
+            launch.client.flush_soon()
+        else:
+            launch.client.tell(Sync())
 
 
 def restore(key: str, default: Any = None) -> Any:
@@ -31,7 +35,7 @@ def restore(key: str, default: Any = None) -> Any:
         f"The value of {key!r}",
         getattr(launch.task, "python_callable", None),
     )
-    if (saved := memory.cursor(key)) is not None:
+    if (saved := memory.restore(key)) is not None:
         return results.unpack(bytes(saved), what, body)
     return (
         results.unpack(memory.carried.encode(), what, body).get(key, default) if memory.carried else default

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import logging
 from collections.abc import Callable
@@ -24,6 +23,7 @@ _UNKNOWN = object()
 class _Step:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+        self._made_with = calls.made_with(function)
         self.title = f"Step {function.__name__}"
         self.result_title = f"The result of step {function.__name__}"
 
@@ -37,10 +37,12 @@ class _Step:
             source = inspect.getsource(self.function)
         except OSError:
             source = fingerprint([self.function.__code__.co_code, self.function.__code__.co_consts])
-        return fingerprint([self.function.__qualname__, source])
+        return fingerprint([self.function.__qualname__, source, self._made_with])
 
     def key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-        return fingerprint((self._identity, within.get(), *self._bind(*args, **kwargs).values()))
+        return fingerprint(
+            (self._identity, within.get(), *calls.input_of(self._bind(*args, **kwargs)).values())
+        )
 
     def launch(self) -> Launch | None:
         # Within an effect, the receipt is the memory.
@@ -56,13 +58,13 @@ class _Step:
             )
         except Unstorable as error:
             log.warning("%s It runs again.", error)
-            launch.client.memory().forget_last()
+            launch.client.memory().forget_last(within.get())
             return _UNKNOWN
 
-    def remember(self, launch: Launch, key: str, result: Any) -> bool:
+    def remember(self, launch: Launch, key: str, turn: int, result: Any) -> bool:
         """True if the ledger must be told before the body goes on."""
         memory = launch.client.memory()
-        memory.remember(within.get(), key, results.pack(launch.ti.dag_id, result, self.result_title))
+        memory.remember(within.get(), key, turn, results.pack(launch.ti.dag_id, result, self.result_title))
         if not memory.is_urgent:
             launch.client.flush_soon()
         return memory.is_urgent
@@ -84,12 +86,13 @@ def step(function: Function) -> Function:
             return function(*args, **kwargs)
         key = this.key(args, kwargs)
         if (result := this.recall(launch, key)) is _UNKNOWN:
+            turn = launch.client.memory().next_turn()
             if calls.limits_are_stale(launch):
                 calls.sync(launch)
             calls.check_limits(launch)
             with launch.activity.running(key):
                 result = function(*args, **kwargs)
-            if this.remember(launch, key, result):
+            if this.remember(launch, key, turn, result):
                 calls.sync(launch)
         return result
 
@@ -99,16 +102,17 @@ def step(function: Function) -> Function:
             return await function(*args, **kwargs)
         key = this.key(args, kwargs)
         if launch.client.must_load:
-            await asyncio.to_thread(launch.client.memory)
+            await launch.activity.in_thread(launch.client.memory)
         if (result := this.recall(launch, key)) is _UNKNOWN:
-            with launch.activity.in_flight():
+            turn = launch.client.memory().next_turn()
+            async with launch.activity.in_flight():
                 if calls.limits_are_stale(launch):
-                    await asyncio.to_thread(calls.sync, launch)
+                    await launch.activity.in_thread(calls.sync, launch)
                 calls.check_limits(launch)
                 with launch.activity.running(key):
                     result = await function(*args, **kwargs)
-                if this.remember(launch, key, result):
-                    await asyncio.to_thread(calls.sync, launch)
+                if this.remember(launch, key, turn, result):
+                    await launch.activity.in_thread(calls.sync, launch)
         return result
 
-    return cast("Function", call_async if inspect.iscoroutinefunction(function) else call)
+    return cast("Function", call_async if calls.is_async(function) else call)

@@ -17,7 +17,7 @@ from airflow_blocked.core.protocol import Answer, Ask, AwaitSignal
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import span
 from airflow_blocked.core.values import Duration
-from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.provider.runner import without_known_secrets
 from airflow_blocked.runtime import launch as launches
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.launch import Launch
@@ -129,12 +129,15 @@ def approve(
     launch.escalation = values.instance("escalation", escalation, Escalation)
     script = _script(launch, "blocked_answers")
     scripted = script.get(key, script.get("*"))
+    # One key in a loop is one question for each round.
+    launch.activity.asked[values.name("key", key)] += 1
+    key = key if (times := launch.activity.asked[key]) == 1 else f"{key}#{times}"
     answer = _answer(
         launch,
         Ask(
-            key=values.name("key", key),
-            subject=safe_text(subject, MAX_SUBJECT),
-            body=body and safe_text(body, MAX_BODY),
+            key=key,
+            subject=without_known_secrets(subject, MAX_SUBJECT),
+            body=body and without_known_secrets(body, MAX_BODY),
             shown=fingerprint([subject, body, people]),
             approvers=people,
             timeout=limit,

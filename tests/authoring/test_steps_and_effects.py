@@ -54,7 +54,7 @@ def test_in_a_unit_test_they_are_plain_calls():
         (lambda: step(lambda: (yield)), "cannot remember the generator"),
         (lambda: spend(usd=-1), "usd=-1 must be a number, zero or more"),
         (lambda: Plan(limits={"usd": "5"}), "usd='5' must be a number"),
-        (lambda: Escalation("team", "1h", notify="#alerts"), "notify holds '#alerts'"),
+        (lambda: Escalation("team", "1h", notify="#alerts"), "notify='#alerts' must be"),
         (lambda: ApprovalGateOperator(task_id="ask", subject="?", approvers=[]), "approvers is empty"),
     ],
 )

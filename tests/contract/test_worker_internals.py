@@ -139,4 +139,4 @@ def test_the_supervisor_relays_a_refusal_in_the_shape_that_we_read(monkeypatch):
 
     monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", Supervisor(), raising=False)
     with pytest.raises(channel.LedgerRefused, match="No"):
-        channel.Channel(uuid4()).ask(Enter())
+        channel.Channel(uuid4()).ask(Enter(), None, ())

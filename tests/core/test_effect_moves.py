@@ -21,13 +21,13 @@ def test_a_change_that_may_be_out_there_is_sent_again_only_under_its_key(status,
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans())))
 def test_a_replay_gives_each_call_its_kept_results_in_turn(calls):
     entries, kept = [], {key: [] for key in "abc"}
-    for number, (key, forgotten) in enumerate(calls):
-        entries.append(("step", "", key, Raw(str(number).encode())))
+    for turn, (key, forgotten) in reversed(list(enumerate(calls))):  # The last to begin finishes first.
+        entries.append(("step", "", key, turn, Raw(str(turn).encode())))
         if forgotten:
-            entries.append(journal.forgetting("", key))
+            entries.append(journal.forgetting(("", key, turn)))
         else:
-            kept[key].append(number)
+            kept[key].insert(0, turn)
     replay = journal.Replay(journal.read(journal.write(entries)))
-    for key, numbers in kept.items():
-        assert [int(bytes(replay.take("", key))) for _ in numbers] == numbers
+    for key, turns in kept.items():
+        assert [int(bytes(replay.take("", key)[1])) for _ in turns] == turns
         assert replay.take("", key) is None

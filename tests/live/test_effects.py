@@ -105,10 +105,14 @@ def test_two_tasks_that_reach_one_key_make_one_call(start, service):
     assert run.xcom("work", map_index=0) == run.xcom("work", map_index=1) == "receipt-1"
 
 
-def test_the_same_key_with_other_input_blocks(start, service):
+@pytest.mark.parametrize(("verdict", "paid"), [("--happened", ["100"]), ("--not-happened", ["100", "900"])])
+def test_the_same_key_with_other_input_blocks_until_a_person_rules(airflow, start, service, verdict, paid):
     run = start("other_input")
-    assert in_doubt(run)["status"] == "conflict"
-    assert [call.query["amount"] for call in service.calls("/pay")] == ["100"]
+    effect = in_doubt(run)
+    assert (effect["status"], len(service.calls("/pay"))) == ("conflict", 1)
+    airflow.cli("effects", effect["id"], verdict)
+    assert run.wait() == "success"
+    assert [call.query["amount"] for call in service.calls("/pay")] == paid
 
 
 def test_a_dag_wide_effect_is_made_once_in_all_runs(start, service):
