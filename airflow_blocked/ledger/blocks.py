@@ -120,7 +120,7 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
     if not what.by_design:
         escalations.join(tx, cause, chain, needs_person=needs_person)
 
-    is_new = block is None
+    is_new, has_tried = block is None, bool(block and not block.waiting)
     if block is None or (what.manual and not block.manual) or what.by_design:
         expires_at = _expiry(tx, node, cause, what, chain)
         block = block or Block(node=node, cause=cause, since=tx.now, adopted=node.rules.adopted)
@@ -134,6 +134,8 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
     tx.add(block)
     if is_new:
         tx.record("blocked", f"{what.reason}: {message}", node=node, cause=cause)
+    elif has_tried:
+        tx.record("blocked_again", message, node=node)
     node.state = NodeState.DEFERRED if what.by_design else NodeState.BLOCKED
     node.reason, node.in_body = None if what.by_design else what.reason, False
     return block

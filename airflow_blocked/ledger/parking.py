@@ -167,7 +167,8 @@ def describe(tx: Transaction, block: Block) -> str:
     check = f" Next check in {span(at - tx.now)}, at {moment(at)}." if at else ""
     if block.by_design:
         return f"Waiting until {block.condition}."
+    owner = block.cause.owner if len(block.cause.dag_ids) == 1 else block.owner  # Never another Dag's.
     return (
         f"Blocked [{block.public_id}] on {block.reason}: {block.message.rstrip('.')}. "
-        f"Owner: {block.cause.owner}. Goes on when {block.condition}.{check}"
+        f"Owner: {owner}. Goes on when {block.condition}.{check}"
     )
