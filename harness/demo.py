@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import IO
 
+from airflow_blocked.core.links import Links
 from harness.client import PARKED, Client, Run
 from harness.stack import PASSWORD, Stack, environment
 from harness.vendor import CONN_ID, Vendor
@@ -70,6 +71,7 @@ def stay_up(stack: Stack, vendor: Vendor) -> None:
     exports = stack.home / "env"
     exports.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in stack.env.items()))
     heading(f"Airflow is at {stack.url}. Log in as admin, with the password {PASSWORD}.")
+    print(f"The Blocked page is in its navigation, at {Links(stack.url).board()}")
     print(f"For `airflow blocked` in another terminal: source {shlex.quote(str(exports))}")
     print("Enter takes the vendor down or brings it back, for runs of your own. Ctrl-C stops everything.")
     for _ in sys.stdin:

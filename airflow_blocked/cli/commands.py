@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from functools import wraps
 from typing import Any
 
 from airflow.utils.cli import suppress_logs_and_warning
+from airflow.utils.helpers import ask_yesno
 from airflow.utils.platform import getuser
 
 from airflow_blocked.cli import output
@@ -17,26 +20,38 @@ from airflow_blocked.core import values
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import one_line
-from airflow_blocked.ledger import actions, lookup, queries, settling
+from airflow_blocked.ledger import actions, cleaning, lookup, queries, settling
+from airflow_blocked.ledger.queries import EVERYTHING, Filter, Window
 from airflow_blocked.ledger.tables import Block, Cause, Node
-from airflow_blocked.ledger.transaction import Transaction
+from airflow_blocked.ledger.transaction import Transaction, wall_clock
 from airflow_blocked.ledger.watchdog import Watchdog
 from airflow_blocked.provider import database
 
 
-def _command(run: Callable[[Transaction, Namespace], str | None]) -> Callable[[Namespace], None]:
+def _plainly(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
+    """A refusal ends the command with its sentence, and no traceback."""
+
     @suppress_logs_and_warning
     @wraps(run)
     def command(args: Namespace) -> None:
         try:
-            with database.begin() as tx:
-                unwatched = not tx.watchdog_runs
-            if unwatched:
-                Watchdog(database.begin).reconcile()
-            with database.begin() as tx:
-                result = run(tx, args)
+            run(args)
         except (Refusal, ValueError) as refusal:
             raise SystemExit(one_line(str(refusal))) from None
+
+    return command
+
+
+def _command(run: Callable[[Transaction, Namespace], str | None]) -> Callable[[Namespace], None]:
+    @_plainly
+    @wraps(run)
+    def command(args: Namespace) -> None:
+        with database.begin() as tx:
+            unwatched = not tx.watchdog_runs
+        if unwatched:
+            Watchdog(database.begin).reconcile()
+        with database.begin() as tx:
+            result = run(tx, args)
         if result:
             print(one_line(result))
 
@@ -54,6 +69,11 @@ def _target(
         case [dag_id, run_id, task_id]:
             return lookup.node(tx, dag_id, run_id, task_id, args.map_index)
     raise Refusal("Give an id from `airflow blocked list`, or DAG_ID RUN_ID, or DAG_ID RUN_ID TASK_ID.")
+
+
+def _wanted(args: Namespace) -> Filter:
+    reason = args.reason and Reason(args.reason)
+    return Filter(args.dag_id, args.run_id, None, reason, args.owner, args.status, args.search)
 
 
 def _json(name: str, text: str | None) -> Any:
@@ -81,23 +101,41 @@ def _block(tx: Transaction, target: object) -> Block:
 
 @_command
 def list_command(tx: Transaction, args: Namespace) -> None:
-    reason = args.reason and Reason(args.reason)
-    rows = queries.blocked_tasks(tx, args.dag_id, args.run_id)
-    rows = [row for row in rows if reason in (None, row.reason) and args.owner in (None, row.owner)]
+    wanted, window = _wanted(args), Window(args.limit, args.offset)
+    # Those behind are found from their root causes, whatever the reason of those.
+    only_upstream = wanted.reason is Reason.UPSTREAM_DEPENDENCY
+    behind = not args.no_behind and (only_upstream or not wanted.reason)
+    roots = replace(wanted, reason=None) if only_upstream and behind else wanted
+    page = queries.blocked_tasks(tx, EVERYTHING, roots, window, behind=behind)
+    rows = [row for row in (*page.blocks, *page.behind) if wanted.reason in (None, row.reason)]
     output.blocked_tasks(rows, args.output, tx.now)
+    output.note_more(window, page.total_entries)
+
+
+@_command
+def causes_command(tx: Transaction, args: Namespace) -> None:
+    window = Window(args.limit, args.offset)
+    page = queries.open_causes(tx, EVERYTHING, _wanted(args), window)
+    output.causes(page.causes, args.output, tx.now)
+    output.note_more(window, page.total_entries)
+
+
+@_command
+def time_lost_command(tx: Transaction, args: Namespace) -> None:
+    period = values.duration("--period", args.period)
+    output.time_lost(queries.time_lost(tx, EVERYTHING, period, args.dag_id), args.output)
 
 
 @_command
 def show_command(tx: Transaction, args: Namespace) -> None:
     target = _target(tx, args, follow=True)
     if isinstance(target, tuple):
-        output.record(queries.plan_detail(tx, *target), args.output)
+        output.record(queries.plan_detail(tx, EVERYTHING, *target), args.output)
     elif isinstance(target, Cause):
-        output.record(queries.cause_detail(tx, target), args.output)
+        output.record(queries.cause_detail(tx, EVERYTHING, target), args.output)
     else:
-        output.record(
-            queries.node_detail(tx, target.node if isinstance(target, Block) else target), args.output
-        )
+        node = target.node if isinstance(target, Block) else target
+        output.record(queries.node_detail(tx, EVERYTHING, node), args.output)
 
 
 @_command
@@ -149,10 +187,10 @@ def reject_command(tx: Transaction, args: Namespace) -> str:
 @_command
 def effects_command(tx: Transaction, args: Namespace) -> str | None:
     if args.effect_id is None and not (args.happened or args.not_happened):
-        rows = queries.effect_rows(
-            tx, args.dag_id, args.run_id, limit=values.count("--limit", args.limit, least=1)
-        )
-        output.rows(rows, args.output, empty="No effect has been made.")
+        window = Window(args.limit, args.offset)
+        page = queries.effect_rows(tx, EVERYTHING, window, args.dag_id, args.run_id)
+        output.rows(page.effects, args.output, empty="No effect has been made.")
+        output.note_more(window, page.total_entries)
         return None
     if args.effect_id is None or args.happened == args.not_happened:
         raise Refusal("To settle an effect, give its id and one of --happened and --not-happened.")
@@ -182,7 +220,7 @@ def signal_command(tx: Transaction, args: Namespace) -> str:
 
 @_command
 def dependencies_command(tx: Transaction, args: Namespace) -> None:
-    output.rows(queries.dependency_rows(tx), args.output, empty="No task has used a dependency yet.")
+    output.dependencies(queries.dependency_rows(tx, EVERYTHING), args.output, tx.now)
 
 
 @_command
@@ -198,3 +236,25 @@ def budget_command(tx: Transaction, args: Namespace) -> str | None:
         return " ".join(said)
     output.record(queries.budget(tx, args.dag_id, args.run_id), args.output)
     return None
+
+
+@_plainly
+def doctor_command(args: Namespace) -> None:
+    from airflow_blocked.provider import checkup  # It loads the server's code, which no other command needs.
+
+    findings = list(checkup.findings())
+    output.rows(findings, args.output, empty="")
+    if any(finding.status == "error" for finding in findings):
+        raise SystemExit(1)
+
+
+@_plainly
+def clean_command(args: Namespace) -> None:
+    before = wall_clock() - values.duration("--older-than", args.older_than, allow_zero=True)
+    if not (args.dry_run or args.yes):
+        output.record(cleaning.clean(database.begin, before, args.dag_id, dry_run=True), "table")
+        if not (sys.stdin.isatty() and ask_yesno("Prune these? It cannot be taken back. [y/n]")):
+            raise Refusal("Nothing was pruned. To prune without being asked, add --yes.")
+    output.record(cleaning.clean(database.begin, before, args.dag_id, dry_run=args.dry_run), args.output)
+    if args.dry_run:
+        print("This was a dry run. Nothing was pruned.", file=sys.stderr)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from airflow.cli.cli_config import (
     ARG_OUTPUT,
     ARG_VERBOSE,
+    ARG_YES,
     ActionCommand,
     Arg,
     GroupCommand,
@@ -19,7 +20,24 @@ _TARGET = Arg(
 )
 _MAP_INDEX = Arg(("--map-index",), type=int, default=-1, help="Which instance of a mapped task")
 _RUN = (Arg(("dag_id",), help="The id of the Dag"), Arg(("run_id",), help="The id of the run"))
-_FILTERS = (Arg(("-d", "--dag-id"), help="Only this Dag"), Arg(("-r", "--run-id"), help="Only this run"))
+_DAG = Arg(("-d", "--dag-id"), help="Only this Dag")
+_PAGED = (
+    _DAG,
+    Arg(("-r", "--run-id"), help="Only this run"),
+    Arg(("--limit",), type=int, default=1000, help="How many to list (default: 1000)"),
+    Arg(("--offset",), type=int, default=0, help="How many to skip"),
+)
+_FILTERS = (
+    *_PAGED,
+    Arg(("--reason",), help="Only this reason"),
+    Arg(("--owner",), help="Only this owner"),
+    Arg(
+        ("--status",),
+        choices=("overdue", "needs_person", "acknowledged", "unacknowledged"),
+        help="Only these",
+    ),
+    Arg(("-s", "--search"), help="Part of a message, a name or an id"),
+)
 _ANSWER = (
     _TARGET,
     _MAP_INDEX,
@@ -29,7 +47,7 @@ _ANSWER = (
 
 
 def _command(name: str, summary: str, *args: Arg) -> ActionCommand:
-    run = lazy_load_command(f"airflow_blocked.cli.commands.{name}_command")
+    run = lazy_load_command(f"airflow_blocked.cli.commands.{name.replace('-', '_')}_command")
     return ActionCommand(name=name, help=summary, func=run, args=(*args, ARG_VERBOSE))
 
 
@@ -39,10 +57,10 @@ def get_commands() -> list[GroupCommand]:
             "list",
             "List blocked tasks, and those that wait behind them",
             *_FILTERS,
-            Arg(("--reason",), help="Only this reason"),
-            Arg(("--owner",), help="Only this owner"),
+            Arg(("--no-behind",), action="store_true", help="Leave out tasks that only wait behind others"),
             ARG_OUTPUT,
         ),
+        _command("causes", "List what tasks wait for, the most urgent first", *_FILTERS, ARG_OUTPUT),
         _command(
             "show",
             "Show a block, a cause, a task or a plan, with its history",
@@ -71,8 +89,7 @@ def get_commands() -> list[GroupCommand]:
             Arg(("--happened",), action="store_true", help="It is out there: never make it again"),
             Arg(("--not-happened",), action="store_true", help="It is not out there: make it"),
             Arg(("--result",), help="With --happened: JSON for the effect to return"),
-            *_FILTERS,
-            Arg(("--limit",), type=int, default=200, help="How many to list (default: 200)"),
+            *_PAGED,
             ARG_OUTPUT,
         ),
         _command("fail", "Fail a blocked task", _TARGET, _MAP_INDEX, Arg(("-m", "--message"), help="Why")),
@@ -84,6 +101,23 @@ def get_commands() -> list[GroupCommand]:
             *_RUN,
             Arg(("name",), help="The name that wait_for or SignalTrigger was given"),
             Arg(("-p", "--payload"), help="JSON for the waiting task"),
+        ),
+        _command(
+            "time-lost",
+            "Show how long tasks have been blocked, by reason and by dependency",
+            _DAG,
+            Arg(("--period",), default="7d", help="How far to look back (default: 7d)"),
+            ARG_OUTPUT,
+        ),
+        _command("doctor", "Check the installation, and say how to mend what is wrong", ARG_OUTPUT),
+        _command(
+            "clean",
+            "Prune the history of ended plans, and all of those whose runs are deleted",
+            _DAG,
+            Arg(("--older-than",), default="30d", help="Only plans that ended this long ago (default: 30d)"),
+            Arg(("--dry-run",), action="store_true", help="Only count what would be pruned"),
+            ARG_YES,
+            ARG_OUTPUT,
         ),
         _command("dependencies", "List dependencies and their breakers", ARG_OUTPUT),
         _command(

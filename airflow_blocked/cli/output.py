@@ -6,7 +6,7 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import yaml
@@ -16,7 +16,7 @@ from rich.text import Text
 from tabulate import tabulate
 
 from airflow_blocked.core.text import moment, one_line, span, storable, task_label
-from airflow_blocked.ledger.queries import BlockRow
+from airflow_blocked.ledger.queries import BlockRow, CauseRow, DependencyRow, TimeLost, Window
 
 #: The columns of ``list`` that a narrow terminal does without, in the order in which they go.
 _OPTIONAL = ("run_id", "sla", "goes_on_when", "next_check", "for", "message", "cause")
@@ -73,6 +73,13 @@ def _from_now(at: datetime | None, now: datetime, past: str) -> str | None:
     return f"in {span(at - now)}" if at > now else past
 
 
+def _next_check(row: BlockRow | CauseRow | DependencyRow, now: datetime) -> str | None:
+    at = _from_now(row.next_check_at, now, "now")
+    if row.watched:
+        return f"watching; fallback {at}" if at else "watching"
+    return at
+
+
 def blocked_tasks(blocked: Sequence[BlockRow], output: str, now: datetime) -> None:
     """The table is cut down to what fits a terminal. The other formats have every field."""
     if output != "table" or not blocked:
@@ -90,18 +97,80 @@ def blocked_tasks(blocked: Sequence[BlockRow], output: str, now: datetime) -> No
             "owner": row.owner,
             "for": span(now - row.since),
             "sla": _from_now(row.sla_at, now, "OVERDUE"),
-            "next_check": _from_now(row.next_check_at, now, "now"),
+            "next_check": _next_check(row, now),
             "goes_on_when": row.resume_condition,
         }
         for row in blocked
     ]
+    _print_fitted(brief)
+
+
+def causes(found: Sequence[CauseRow], output: str, now: datetime) -> None:
+    if output != "table" or not found:
+        rows(found, output, empty="Nothing is blocked.")
+        return
+    brief = [
+        {
+            "id": row.id,
+            "subject": storable(row.subject, 40),
+            "reason": row.reason,
+            "message": storable(row.message, 120),
+            "tasks": row.waiting,
+            "owner": row.owner,
+            "for": span(now - row.since),
+            "sla": _from_now(row.sla_at, now, "OVERDUE"),
+            "next_check": _next_check(row, now),
+            "goes_on_when": row.resume_condition,
+        }
+        for row in found
+    ]
+    _print_fitted(brief)
+
+
+def dependencies(found: Sequence[DependencyRow], output: str, now: datetime) -> None:
+    if output != "table" or not found:
+        rows(found, output, empty="No task has used a dependency yet.")
+        return
+    exact = {"next_check_at", "watched"}
+    _print_table(
+        [{**row.model_dump(exclude=exact), "next_check": _next_check(row, now)} for row in found], output
+    )
+
+
+def time_lost(lost: TimeLost, output: str) -> None:
+    if output in ("json", "yaml"):
+        record(lost, output)
+    elif not lost.by_reason:
+        print("No task has been blocked in this period.")
+    else:
+        losses = [
+            {
+                "by": by,
+                "name": loss.name,
+                "time": span(timedelta(seconds=loss.seconds)),
+                "blocks": loss.blocks,
+            }
+            for by, each in (("reason", lost.by_reason), ("dependency", lost.by_dependency))
+            for loss in each
+        ]
+        _print_table(losses, output)
+
+
+def note_more(window: Window, total: int) -> None:
+    """On standard error, so that JSON stays JSON."""
+    if (shown := window.offset + window.limit) < total:
+        print(f"There are {total:,} in all. For the next, add --offset {shown}.", file=sys.stderr)
+
+
+def _print_fitted(brief: Sequence[Mapping[str, Any]]) -> None:
+    optional = [name for name in _OPTIONAL if name in brief[0]]
     needs = {name: 3 + max(len(name), *(len(_cell(row[name])) for row in brief)) for name in brief[0]}
     needs.update({name: min(needs[name], _PROSE) for name in ("message", "goes_on_when")})
-    for name in _OPTIONAL:
+    for name in optional:
         if sum(needs.values()) - 3 > _width():
             del needs[name]
-    _print_table([{name: row[name] for name in needs} for row in brief], output)
-    if left_out := [name for name in _OPTIONAL if name not in needs]:
+    _print_table([{name: row[name] for name in needs} for row in brief], "table")
+    if left_out := [name for name in optional if name not in needs]:
         print(f"No room for {', '.join(left_out)}. `airflow blocked show ID` has them.")
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from urllib.parse import quote
 
 from sqlalchemy import func, select
 
 from airflow_blocked.core.event import BlockEvent
+from airflow_blocked.core.links import Links
 from airflow_blocked.ledger import blocks, nodes, stalls
 from airflow_blocked.ledger.tables import Block, Cause, Message, Node
 from airflow_blocked.ledger.transaction import Transaction
@@ -82,10 +82,8 @@ def _commands(message: Message, block: Block | None, node: Node | None) -> list[
 
 
 def link(tx: Transaction, cause: Cause | None, node: Node | None) -> str:
-    base = tx.settings.base_url.rstrip("/")
-    if node is None:
-        return f"{base}/"
-    dag_id, run_id, task_id = (quote(part, safe="") for part in node.address[:3])
-    mapped = f"/mapped/{node.map_index}" if node.map_index >= 0 else ""
-    tab = "/required_actions" if cause and cause.kind == "question" else ""
-    return f"{base}/dags/{dag_id}/runs/{run_id}/tasks/{task_id}{mapped}{tab}"
+    """To the cause on the Blocked page. A failure has none, and links to its task."""
+    links = Links(tx.settings.base_url)
+    if cause:
+        return links.cause(cause.public_id)
+    return links.task(*node.address) if node else links.board()

@@ -8,9 +8,23 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+_RUN = "dag_id={DAG_ID}&run_id={RUN_ID}"
+
+
+def _view(destination: str, route: str, page: str, **more: Any) -> dict[str, Any]:
+    # With no leading slash, the addresses keep the path of `[api] base_url`.
+    where = {"destination": destination, "url_route": route, "href": f"blocked/{page}"}
+    return {"name": "Blocked", "icon": "blocked/static/icon.svg", **where, **more}
+
 
 class BlockedPlugin(AirflowPlugin):
     name = "airflow_blocked"
+    external_views = [  # noqa: RUF012 - Airflow declares it so.
+        _view("nav", "blocked", "", nav_top_level=True),
+        _view("dag", "blocked-dag", "dag?dag_id={DAG_ID}"),
+        _view("dag_run", "blocked-run", f"run?{_RUN}"),
+        _view("task_instance", "blocked-task", f"task?{_RUN}&task_id={{TASK_ID}}&map_index={{MAP_INDEX}}"),
+    ]
 
     @property
     def fastapi_apps(self) -> list[dict[str, Any]]:  # type: ignore[override]

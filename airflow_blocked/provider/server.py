@@ -13,8 +13,10 @@ from airflow.sdk.module_loading import import_string
 from fastapi import FastAPI
 
 from airflow_blocked.core.event import BlockEvent
+from airflow_blocked.ledger.metrics import Meter
 from airflow_blocked.ledger.watchdog import Watchdog
-from airflow_blocked.provider import database, listener, notifying, settings
+from airflow_blocked.provider import database, listener, notifying, settings, stats
+from airflow_blocked.web.app import create
 
 
 def _tell_fallback(event: dict[str, Any]) -> str | None:
@@ -31,7 +33,8 @@ def _tell_fallback(event: dict[str, Any]) -> str | None:
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
     for each in listener.for_this_process():
         get_listener_manager().add_listener(each)
-    watchdog = Watchdog(database.begin, fallback=_tell_fallback)
+    measure = Meter(stats.Stats()).report if stats.are_on() else None
+    watchdog = Watchdog(database.begin, fallback=_tell_fallback, measure=measure)
     thread = threading.Thread(target=watchdog.run, name="blocked-watchdog", daemon=True)
     thread.start()
     try:
@@ -41,4 +44,4 @@ async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(thread.join, 10)
 
 
-app = FastAPI(title="Blocked", lifespan=_lifespan, openapi_url=None)
+app = create(_lifespan)

@@ -1,0 +1,1 @@
+"""The Blocked page and its REST API."""
