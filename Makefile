@@ -5,13 +5,15 @@ INSTALLED := .venv/.installed
 # Many container images set this, and then every Airflow process compiles Airflow anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test test-all lint bench screenshots
 
 help:
-	@echo "make demo    Watch tasks block and resume on a real Airflow, and leave its UI up"
-	@echo "make test    Run the tests, or some: make test ARGS=tests/core"
-	@echo "make lint    Check style, types and imports"
-	@echo "make bench   Run the benchmarks"
+	@echo "make demo         Watch tasks block and resume on a real Airflow, and leave its UI up"
+	@echo "make test         Run the tests, or some: make test ARGS=tests/core"
+	@echo "make test-all     Also those that need Chromium"
+	@echo "make lint         Check style, types and imports"
+	@echo "make bench        Run the benchmarks"
+	@echo "make screenshots  Make the pictures in docs/images anew"
 
 demo: $(INSTALLED)
 	@$(BIN)/python -u -m harness.demo $(ARGS)
@@ -19,6 +21,12 @@ demo: $(INSTALLED)
 # More workers than cores, because most tests wait on one shared Airflow.
 test: $(INSTALLED)
 	$(BIN)/pytest -n 10 --dist loadgroup $(ARGS)
+
+test-all:
+	$(MAKE) test ARGS='-m "" $(ARGS)'
+
+screenshots: $(INSTALLED)
+	$(BIN)/python -m harness.screenshots $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from harness.users import USERS
 from harness.waiting import free_port, until
 
 PARTS = {
@@ -76,7 +77,7 @@ class Stack:
         self.home.mkdir(parents=True, exist_ok=True)
         passwords = self.home / "passwords.json"
         if not passwords.exists():
-            passwords.write_text(json.dumps({"admin": PASSWORD}))
+            passwords.write_text(json.dumps(dict.fromkeys(USERS, PASSWORD)))
         self.airflow("db", "migrate")
 
     def start(self, parts: Sequence[str] = LOCAL) -> None:

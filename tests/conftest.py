@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from harness import postgres
+from harness import postgres, users
 from harness.service import Service
 from harness.stack import Stack, environment
 
@@ -37,6 +37,9 @@ class SharedAirflow(threading.Thread):
         self.stack = Stack(
             {
                 **env,
+                **users.SETTINGS,
+                # Under a path, so that every test shows that nothing assumes the host's root.
+                "AIRFLOW__API__BASE_URL": f"{env['AIRFLOW__API__BASE_URL']}/team/airflow/",
                 "AIRFLOW__CORE__PARALLELISM": "16",
                 "PYTHONPATH": f"{TESTS.parent}:{TESTS / 'dag_helpers'}",
             }
