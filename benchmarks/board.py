@@ -1,0 +1,112 @@
+"""
+The board's lists against Airflow's own list of task instances, over HTTP, 50 rows a page.
+
+One real blocked run is copied until 10,000 are open. Each has a cause of its own, which is the most that
+there can be to sort. Airflow has only those 10,000 task instances to list, and no history.
+"""
+
+from __future__ import annotations
+
+import os
+from statistics import median
+from time import perf_counter
+from unittest.mock import patch
+
+import sqlalchemy
+
+from benchmarks.rig import airflow_with, report
+from harness.client import Client
+
+OPEN_BLOCKS, ENDED_BLOCKS_EACH, HISTORY_EACH = 10_000, 10, 100
+ROUNDS = 40
+OURS = {"causes": "/blocked/api/causes", "blocks": "/blocked/api/blocks", "the page": "/blocked/"}
+THEIRS = (
+    "/api/v2/dags/~/dagRuns/~/taskInstances?limit=50",
+    "/api/v2/dags/~/dagRuns/~/taskInstances?limit=50&state=deferred",
+)
+
+
+def copy(airflow: Client, table: str, first: int, last: int, times: int = 1, **changes: str) -> None:
+    """Copy the table's oldest row for each number ``n``. ``changes`` are SQL."""
+    names = [column["name"] for column in sqlalchemy.inspect(airflow.engine).get_columns(table)]
+    names = [name for name in names if name != "id" or "id" in changes]
+    values = ", ".join(changes.get(name, f'model."{name}"') for name in names)
+    oldest = "run_id" if table == "task_instance" else "id"
+    airflow.sql(
+        f"""insert into {table} ("{'", "'.join(names)}") select {values} """
+        f"from (select * from {table} order by {oldest} limit 1) model, "
+        f"generate_series({first}, {last}) n, generate_series(1, {times}) k"
+    )
+
+
+def grow(airflow: Client, first: int, last: int) -> None:
+    run_id, key, older = "'seeded_' || n", "md5(n::text)", "- n * interval '1 second'"
+    copy(airflow, "dag_run", first, last, run_id=run_id)
+    copy(airflow, "task_instance", first, last, id="gen_random_uuid()", run_id=run_id, trigger_id="null")
+    copy(airflow, "blocked_plan", first, last, id="n", key=key, lineage=key, run_id=run_id)
+    copy(airflow, "blocked_node", first, last, id="n", plan_id="n", launch=key)
+    cause = {"id": "n", "plan_id": "n", "key": key, "open_key": key, "sla_at": f"model.sla_at {older}"}
+    copy(airflow, "blocked_cause", first, last, **cause)
+    ended = {"ended_at": "model.since", "since": f"model.since {older}", "parked_at": "null"}
+    copy(airflow, "blocked_block", first, last, ENDED_BLOCKS_EACH, node_id="n", cause_id="n", **ended)
+    copy(airflow, "blocked_block", first, last, node_id="n", cause_id="n")
+    copy(airflow, "blocked_event", first, last, HISTORY_EACH, plan_id="n", node_id="n", cause_id="n")
+    with airflow.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.exec_driver_sql("vacuum analyze")
+
+
+def count_queries(airflow: Client) -> int:
+    """Of both lists together."""
+    with patch.dict(os.environ, airflow.stack.env):
+        from sqlalchemy.orm import Session
+
+        from airflow_blocked.ledger import queries
+        from airflow_blocked.provider import database
+
+        statements: list[object] = []
+        with airflow.engine.connect() as connection, Session(connection) as session:
+            tx = database.within(session)
+            sqlalchemy.event.listen(
+                connection, "before_cursor_execute", lambda *each: statements.append(each)
+            )
+            for query in (queries.open_causes, queries.blocked_tasks):
+                query(tx, queries.Reach(frozenset({"board"})), queries.Filter(), queries.Window())
+    return len(statements)
+
+
+def time_in_turn(airflow: Client, paths: list[str]) -> dict[str, float]:
+    """In turn, so that whatever else the machine does slows all alike."""
+    seconds: dict[str, list[float]] = {path: [] for path in paths}
+    for _ in range(ROUNDS):
+        for path in paths:
+            start = perf_counter()
+            airflow.http.get(path).raise_for_status()
+            seconds[path].append(perf_counter() - start)
+    return {path: median(each) for path, each in seconds.items()}
+
+
+def run() -> dict[str, object]:
+    with airflow_with("board.py") as (airflow, _):
+        airflow.trigger("board").wait_parked()
+        airflow.stack.stop(["scheduler", "dag-processor"], kill=True)
+        # As if another API server ran the watchdog, so that only the lists are timed.
+        airflow.sql("update blocked_lease set holder = 'other', expires_at = expires_at + interval '1 day'")
+        grow(airflow, 2, 10)
+        with_few = count_queries(airflow)
+        grow(airflow, 11, OPEN_BLOCKS)
+        for path in (OURS["causes"], OURS["blocks"], *THEIRS):
+            if (total := airflow.http.get(path).json()["total_entries"]) != OPEN_BLOCKS:
+                raise RuntimeError(f"{path} lists {total}.")
+        seconds = time_in_turn(airflow, [*OURS.values(), *THEIRS])
+        theirs = min(seconds[path] for path in THEIRS)
+        return {
+            **{f"{name} / Airflow's task instances": seconds[path] / theirs for name, path in OURS.items()},
+            "queries with 10,000 open blocks / with 10": count_queries(airflow) / with_few,
+            "queries, both lists together": with_few,
+            "Airflow's task instances, ms": theirs * 1000,
+            **{f"{name}, ms": seconds[path] * 1000 for name, path in OURS.items()},
+        }
+
+
+if __name__ == "__main__":
+    report("board", run())
