@@ -29,6 +29,7 @@ class GateOperator(Guard):
     """
 
     ui_color = "#f5e6c8"
+    only_waits = True
 
     def __init__(
         self,

@@ -17,8 +17,15 @@ class DependencyInversion(AirflowFailException):
     """No retry can mend it: the Dag lacks an edge."""
 
 
+def polls_in_body(task: Any) -> bool:
+    from airflow.sdk import BaseSensorOperator  # A healthy task never pays for this import.
+
+    kind = task.operator_class if task.is_mapped else type(task)
+    return issubclass(kind, BaseSensorOperator) or hasattr(kind, "only_waits")
+
+
 def problem(task: Any, source: str, *, polls: bool = False) -> str | None:
-    """What is wrong if ``task`` reads ``source``. A readiness predicate, which polls, may read a peer."""
+    """What is wrong if ``task`` reads ``source``. Code that polls may read a peer."""
     if source == task.task_id or source in task.upstream_task_ids or source not in task.dag.task_dict:
         return None
     if source in task.get_flat_relative_ids(upstream=True):
@@ -27,7 +34,7 @@ def problem(task: Any, source: str, *, polls: bool = False) -> str | None:
         return (
             f"reads the output of {source!r}, which runs only after it. Reverse the edge, or drop the read."
         )
-    if polls:
+    if polls or polls_in_body(task):
         return None
     return (
         f"reads the output of {source!r}, which is not upstream of it, and so may not have run. "
