@@ -42,7 +42,14 @@ class Graph:
         }
         self._inner = {(key[0], parent) for key, slot in self._slots.items() for parent in slot.parents}
         self.vertices = vertices
-        self.states = states
+        # A node that was launched before its turn, and has given its worker back, is pending all the same.
+        early = {
+            key: NodeState.PENDING
+            for key, slot in self._slots.items()
+            if states.get(key) is NodeState.DEFERRED
+            and any(states.get((key[0], parent)) is not NodeState.SUCCEEDED for parent in slot.parents)
+        }
+        self.states: Mapping[Key, NodeState] = {**states, **early}
         self._indexes: dict[str, list[int]] = defaultdict(list)
         for task_id, map_index in sorted(states):
             self._indexes[task_id].append(map_index)

@@ -324,7 +324,7 @@ class NodeEnding(Struct, frozen=True):
 
 
 class Endings(_Message):
-    by_index: dict[int, NodeEnding]
+    by_index: list[NodeEnding]
     generation: int
 
 

@@ -212,7 +212,7 @@ def _arrive(
     node.accounted_try -= relaunched
     while node.accounted_try < task.try_number - 1:
         nodes.lose_try(tx, node)
-    has_spares = declared.native_retries >= node.rules.attempts
+    has_spares = declared.native_retries >= node.rules.attempts or node.rules.asks is not None
     if has_spares and node.max_tries < task.try_number + TRIES_IN_HAND:
         node.max_tries = tx.airflow.raise_max_tries(task, task.try_number + TRIES_IN_HAND)
     return node

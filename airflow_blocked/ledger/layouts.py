@@ -122,11 +122,12 @@ def tend(plan_id: int, tx: Transaction) -> None:
 def survey(tx: Transaction, node: Node, command: Survey) -> Endings:
     plan = node.plan
     known = {each.map_index: each for each in tx.all(select(Node).where(*_in(plan, command.task_id)))}
-    endings = {}
+    endings = []
     for task in tx.airflow.instances(plan.dag_id, plan.run_id, command.task_id):
         ran = known.get(task.map_index) if task.state != "upstream_failed" else None
         checkpoint = nodes.checkpoint(tx, ran, None) if ran and command.in_full else None
-        endings[task.map_index] = NodeEnding(
+        ending = NodeEnding(
             task.state, ran.note if ran else None, checkpoint.model_dump(mode="json") if checkpoint else None
         )
+        endings.append(ending)
     return Endings(endings, plan.generation)

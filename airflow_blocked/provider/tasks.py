@@ -66,3 +66,8 @@ def marked(renderers: Mapping[str, str]) -> dict[str, str]:
 
 def never_runs(task: Task) -> bool:
     return bool(task.inherits_from_empty_operator)
+
+
+def heed_holds(task: MappedOperator) -> None:
+    """Only of a mapped sensor does the scheduler read reschedule requests before an instance's first try."""
+    task._is_sensor = True

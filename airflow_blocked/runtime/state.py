@@ -30,16 +30,19 @@ def restore(key: str, default: Any = None) -> Any:
     """What this task last saved under ``key``, else what the last generation passed on, else ``default``."""
     if (launch := calls.launch_for("restore")) is None:
         return default
-    memory, what, body = (
-        launch.client.memory(),
-        f"The value of {key!r}",
-        getattr(launch.task, "python_callable", None),
-    )
-    if (saved := memory.restore(key)) is not None:
-        return results.unpack(bytes(saved), what, body)
-    return (
-        results.unpack(memory.carried.encode(), what, body).get(key, default) if memory.carried else default
-    )
+    if (saved := launch.client.memory().restore(key)) is not None:
+        return results.unpack(
+            bytes(saved), f"The value of {key!r}", getattr(launch.task, "python_callable", None)
+        )
+    return inherited().get(key, default)
+
+
+def inherited() -> dict[str, Any]:
+    """All that the last generation passed on."""
+    if (launch := calls.launch_for("restore")) is None or not (carried := launch.client.memory().carried):
+        return {}
+    body = getattr(launch.task, "python_callable", None)
+    return dict(results.unpack(carried.encode(), "The last generation's state", body))
 
 
 def artifact(uri: object) -> None:

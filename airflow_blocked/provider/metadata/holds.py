@@ -1,8 +1,8 @@
 """
 Keeping the instances of a mapped task from being launched.
 
-The scheduler passes over a mapped instance that has no state while its latest reschedule request is
-in the future. Such an instance counts against no pool and no concurrency limit.
+The scheduler passes over an instance that has no state while its latest reschedule request is in the
+future, given ``tasks.heed_holds``. Such an instance counts against no pool and no concurrency limit.
 """
 
 from __future__ import annotations
@@ -38,7 +38,10 @@ def _ids(tasks: Collection[TaskView]) -> list[UUID]:
 class Holds(Controls):
     def instances(self, dag_id: str, run_id: str, task_id: str) -> list[TaskView]:
         query = select(*TASK).where(TI.dag_id == dag_id, TI.run_id == run_id, TI.task_id == task_id)
-        return [task_view(row) for row in self.session.execute(query.where(TI.map_index >= 0))]
+        return [
+            task_view(row)
+            for row in self.session.execute(query.where(TI.map_index >= 0).order_by(TI.map_index))
+        ]
 
     def expand_now(self, source: Address, task_id: str, labels: Sequence[str]) -> None:
         """Expand the task that is mapped over ``source``, as the scheduler would when that has ended."""
