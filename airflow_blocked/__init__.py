@@ -22,18 +22,25 @@ _HOMES = {
     "HttpHealthTrigger": "triggers.http",
     "NodeState": "core.states",
     "Plan": "operators.plan",
+    "PlanError": "plans.faults",
+    "PlanSpec": "plans.spec",
     "Reason": "core.states",
     "Rejected": "core.errors",
     "Retry": "core.retry",
+    "Setback": "plans.replanning",
     "SignalTrigger": "triggers.signal",
     "Unstorable": "core.codec",
     "WaitTimeout": "core.errors",
     "approve": "runtime.waits",
     "artifact": "runtime.state",
     "blockable": "operators.guard",
+    "check_plan": "plans.loading",
     "continue_as_new": "runtime.state",
     "effect": "runtime.effects",
+    "load_plan": "plans.loading",
+    "plan_schema": "plans.schema",
     "restore": "runtime.state",
+    "run_plan": "plans.running",
     "save": "runtime.state",
     "spend": "runtime.state",
     "step": "runtime.steps",
@@ -61,6 +68,13 @@ if TYPE_CHECKING:
     from airflow_blocked.operators.guard import blockable as blockable
     from airflow_blocked.operators.plan import Plan as Plan
     from airflow_blocked.operators.python import BlockablePythonOperator as BlockablePythonOperator
+    from airflow_blocked.plans.faults import PlanError as PlanError
+    from airflow_blocked.plans.loading import check_plan as check_plan
+    from airflow_blocked.plans.loading import load_plan as load_plan
+    from airflow_blocked.plans.replanning import Setback as Setback
+    from airflow_blocked.plans.running import run_plan as run_plan
+    from airflow_blocked.plans.schema import plan_schema as plan_schema
+    from airflow_blocked.plans.spec import PlanSpec as PlanSpec
     from airflow_blocked.runtime.effects import effect as effect
     from airflow_blocked.runtime.state import artifact as artifact
     from airflow_blocked.runtime.state import continue_as_new as continue_as_new

@@ -1,0 +1,1 @@
+"""Plans given as data: reading, checking and running them."""
