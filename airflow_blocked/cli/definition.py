@@ -46,6 +46,22 @@ _ANSWER = (
 )
 
 
+_LINT = ActionCommand(
+    name="lint",
+    help="Check plan files and Python Dags. Exits 1 if there is a fault",
+    func=lazy_load_command("airflow_blocked.cli.lint.lint_command"),
+    args=(
+        Arg(("paths",), nargs="*", metavar="PATH", help="Files or folders (default: the Dags folder)"),
+        *(
+            Arg((f"--{name}",), metavar="MODULE:NAME", help=f"The {name} that plan files may name")
+            for name in ("tools", "dependencies", "escalations")
+        ),
+        ARG_OUTPUT,
+        ARG_VERBOSE,
+    ),
+)
+
+
 def _command(name: str, summary: str, *args: Arg) -> ActionCommand:
     run = lazy_load_command(f"airflow_blocked.cli.commands.{name.replace('-', '_')}_command")
     return ActionCommand(name=name, help=summary, func=run, args=(*args, ARG_VERBOSE))
@@ -128,5 +144,6 @@ def get_commands() -> list[GroupCommand]:
             Arg(("--add",), action="append", metavar="NAME=AMOUNT", help="Add to a limit, as in usd=2.50"),
             ARG_OUTPUT,
         ),
+        _LINT,
     )
     return [GroupCommand(name="blocked", help="See and settle blocked tasks", subcommands=subcommands)]
