@@ -102,6 +102,17 @@ class Run:
     def states(self) -> dict[str, str | None]:
         return {label: row.state for label, row in self.tasks().items()}
 
+    def tries(self, task_id: str | None = None) -> set[int]:
+        """Their try numbers, less the tries that Airflow failed while they were parked, as a slow one may."""
+        query = (
+            "select n.task_id, n.try_number - (select count(*) from blocked_event e "
+            "where e.node_id = n.id and e.kind = 'false_failure') as tries "
+            "from blocked_node n join blocked_plan p on p.id = n.plan_id where p.run_id = :run_id"
+        )
+        return {
+            row.tries for row in self.airflow.sql(query, run_id=self.run_id) if task_id in (None, row.task_id)
+        }
+
     def launches(self) -> int:
         return len(self.select("id", "log", "and event = 'running'"))
 

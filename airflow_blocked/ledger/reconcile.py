@@ -97,3 +97,15 @@ def run_with_tasks(tx: Transaction, dag_id: str, run_id: str, task: tuple[str, i
     which = (Node.task_id == task[0]) & (Node.map_index == task[1]) if task else ~Node.settled
     for node in tx.all(query.where(which)):
         node_with_task(tx, lock(tx, node))
+
+
+def note_never_resumed(tx: Transaction, dag_id: str, run_id: str, task: tuple[str, int]) -> None:
+    """The try was lost between the operator's own deferral and its continuation, which the next one runs."""
+    its_node = (
+        Plan.dag_id == dag_id,
+        Plan.run_id == run_id,
+        Node.task_id == task[0],
+        Node.map_index == task[1],
+    )
+    for node in tx.all(select(Node).join(Plan).where(*its_node, Node.state == NodeState.DEFERRED)):
+        lock(tx, node).in_body = False

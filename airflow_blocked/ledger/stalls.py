@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.core.states import NodeState, Reason
-from airflow_blocked.ledger import blocks, escalations, plans
-from airflow_blocked.ledger.tables import Cause, Node
+from airflow_blocked.core.states import Reason
+from airflow_blocked.ledger import blocks, escalations, plans, reconcile
+from airflow_blocked.ledger.tables import Cause
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -54,11 +54,7 @@ def put_back(task: TaskView, tx: Transaction) -> None:
     plan = plans.lock(tx, plans.find_run(tx, task.dag_id, task.run_id))
     is_exempt = task.task_id in tx.airflow.dag(task.dag_id, task.run_id).teardowns
     if (is_exempt or not plan.stop) and tx.airflow.put_back(task):
-        # One that was on its way back from a deferral goes on where it was.
-        its_node = (Node.plan_id == plan.id, Node.task_id == task.task_id, Node.map_index == task.map_index)
-        tx.session.execute(
-            update(Node).where(*its_node, Node.state == NodeState.DEFERRED).values(in_body=False)
-        )
+        reconcile.note_never_resumed(tx, task.dag_id, task.run_id, task.key)
         plan.ended_at = None
         text = f"Airflow failed {task.task_id} as stuck in queued. It was put back, and spent no retry."
         tx.record("put_back", text, plan=plan)

@@ -8,26 +8,49 @@ from typing import Any
 
 from airflow.listeners import hookimpl
 from airflow.listeners.listener import get_listener_manager
-from sqlalchemy import inspect
+from airflow.models.taskinstance import TaskInstance
+from sqlalchemy import inspect, select
 from sqlalchemy.orm import Session
 
 from airflow_blocked.ledger import reconcile
 from airflow_blocked.provider import database, settings
+from airflow_blocked.provider.marks import GUARD_MARK
 
 log = logging.getLogger(__name__)
+
+
+def _keep_continuation(session: Session, ti: Any) -> bool:
+    """
+    Airflow has failed a task on its way back from a deferral, as it may when the trigger fired at once.
+
+    It has wiped where the task was to go on, so the retry would submit the job again. The row, which it
+    has yet to write, still says where.
+    """
+    if ti.state != "up_for_retry" or GUARD_MARK not in getattr(ti.task, "template_fields_renderers", ()):
+        return False
+    stored = select(TaskInstance.next_method, TaskInstance.next_kwargs).where(
+        TaskInstance.id == ti.id,
+        TaskInstance.state.in_(["scheduled", "queued"]),
+        TaskInstance.next_method.is_not(None),
+    )
+    if found := session.connection().execute(stored).first():
+        ti.next_method, ti.next_kwargs = found
+    return found is not None
 
 
 def _follow(row: Any, task: tuple[str, int] | None = None) -> None:
     state = inspect(row, raiseerr=False)
     if not (outer := state and state.session):
         return
+    goes_on = task is not None and _keep_continuation(outer, row)
     outer.flush()
     try:
         # A commit on the scheduler's own session would trip its lock guard. Nor may it wait for us.
         with Session(outer.connection(), join_transaction_mode="create_savepoint") as session:
-            reconcile.run_with_tasks(
-                database.within(session, waits_for_locks=False), row.dag_id, row.run_id, task
-            )
+            tx = database.within(session, waits_for_locks=False)
+            if goes_on and task:
+                reconcile.note_never_resumed(tx, row.dag_id, row.run_id, task)
+            reconcile.run_with_tasks(tx, row.dag_id, row.run_id, task)
             session.commit()
     except Exception:
         log.debug("Left for the watchdog.", exc_info=True)

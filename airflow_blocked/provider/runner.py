@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator
@@ -44,6 +46,23 @@ def holds_up_a_request() -> bool:
     """Whether this is the event loop, and another coroutine is in the middle of a request to Airflow."""
     comms = getattr(task_runner, "SUPERVISOR_COMMS", None)
     return isinstance(comms, CommsDecoder) and comms._is_on_loop_thread and comms._async_lock.locked()
+
+
+def have_exit_noticed() -> None:
+    """
+    See to it that the supervisor reports this process's end at once.
+
+    It looks for the end when a socket closes. If the last one closes a moment early, it looks again only
+    after a heartbeat's time, and a task that has been queued again by then is failed falsely. So a shell
+    holds our stdout until just after we are gone.
+    """
+    if not is_in_process():
+        with suppress(OSError):
+            until_we_exit, _kept_open = os.pipe()
+            actions = [(os.POSIX_SPAWN_DUP2, until_we_exit, 0)]
+            os.posix_spawn(
+                "/bin/sh", ["sh", "-c", "read _; sleep 0.2"], {"PATH": os.defpath}, file_actions=actions
+            )
 
 
 def in_dag_processor(ti: Any) -> bool:

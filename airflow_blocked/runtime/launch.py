@@ -212,6 +212,8 @@ class Launch:
                 self.busy = False
 
     def _done(self, outcome: Outcome) -> None:
+        if outcome in ("deferred", "rescheduled"):
+            runner.have_exit_noticed()
         # The work is done whether or not the ledger hears of it. The watchdog would find it.
         try:
             self.client.done(Done(outcome=outcome))
@@ -335,6 +337,7 @@ class Launch:
             if event := parking.watch_inline(probe):
                 return self._enter(event)
         self.client.push_checkpoint()
+        runner.have_exit_noticed()
         raise parking.signal_for(order, probe, RESUME_METHOD)
 
     def _end(self, order: Order, error: BaseException | None) -> NoReturn:

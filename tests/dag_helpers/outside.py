@@ -7,6 +7,10 @@ from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
 from airflow.sdk import get_current_context
+from airflow.sdk.execution_time import task_runner
+
+if type(getattr(task_runner, "SUPERVISOR_COMMS", None)).__name__ == "CommsDecoder":
+    os.nice(10)  # On two cores, sixteen tasks would otherwise starve the scheduler.
 
 
 def conf(name, default=None, context=None):

@@ -70,7 +70,7 @@ def test_only_approvers_may_answer(airflow, start):
     assert run.states()["work"] == "awaiting_input"
     airflow.cli("reject", *run.ids, "work", "--user", "treasurer")
     assert run.wait() == "failed"
-    assert run.tasks()["work"].try_number == 1
+    assert run.tries() == {1}
     (actor,) = [line["actor"] for line in run.show("work")["history"] if line["kind"] == "rejected"]
     assert actor.startswith("treasurer")
 
@@ -97,18 +97,16 @@ def test_an_answer_that_races_its_timeout_has_one_outcome(airflow, start):
     def race(row):
         due = (datetime.now(timezone.utc) + offsets[row.id]).replace(tzinfo=None)
         airflow.sql("update blocked_question set expires_at = :due where id = :id", due=due, id=row.id)
-        return row.map_index, answer(
-            run, f"Approve #{row.id}", task="ask", map_index=row.map_index
-        ).status_code
+        return row.id, answer(run, f"Approve #{row.id}", task="ask", map_index=row.map_index).status_code
 
+    airflow.pause("raced")  # What each task would be told is read from the ledger, to save its launch.
     with ThreadPoolExecutor(4) as pool:
         statuses = dict(pool.map(race, asked))
-    assert run.wait() == "success"
-    outcomes = {
-        row.map_index: row.value for row in run.select("map_index, value", "xcom", "and key = 'return_value'")
-    }
-    assert {(statuses[index], str(value).strip('"')) for index, value in outcomes.items()} <= {
-        (200, "approved"),
-        (409, "timed_out"),
-    }
+
+    def decided():
+        rows = [row for row in airflow.sql("select id, status from blocked_question") if row.id in statuses]
+        return all(row.status != "open" for row in rows) and rows
+
+    outcomes = [(statuses[row.id], row.status) for row in run.until(decided, "every decision")]
     assert len(outcomes) == 100
+    assert set(outcomes) <= {(200, "approved"), (409, "timed_out")}

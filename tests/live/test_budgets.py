@@ -22,7 +22,7 @@ def test_rate_limits_hold_no_worker_and_spend_no_retry(start, service):
     calls = service.calls("/work")
     assert len(calls) == 6
     assert min(after.at - before.at for before, after in pairwise(calls)) >= 20
-    assert run.tasks()["work"].try_number == 1
+    assert run.tries() == {1}
     assert run.launches() == 6
     assert run.blocks() == []
     assert service.calls("/retried") == service.calls("/failed") == []
@@ -38,7 +38,7 @@ def test_an_outage_can_park_as_a_reschedule(start, service):
     assert run.blocks()[0]["reason"] == "external_service_unavailable"
     service.script("/work", 200)
     assert run.wait() == "success"
-    assert run.tasks()["work"].try_number == 1
+    assert run.tries() == {1}
 
 
 def test_a_server_error_is_retried_and_callbacks_see_the_real_counts(start, service):

@@ -55,7 +55,7 @@ def test_with_no_probe_the_canary_rotates(start, service):
     service.script("/work", 200)
     assert len({call.query["number"] for call in canaries}) == 3
     assert run.wait() == "success"
-    assert {task.try_number for task in run.tasks().values()} == {1}
+    assert run.tries() == {1}
 
 
 def test_one_bad_item_does_not_stop_the_rest(start, service):

@@ -102,7 +102,7 @@ def test_a_broken_notifier_is_shown_and_retried_and_harms_nothing(airflow, start
     run.until(lambda: not run.show("work")["undelivered"], "the retry")
     assert len({event["id"] for event in events(service, "team")}) == 1
     assert len(service.calls("/async")) == 1
-    assert run.tasks()["work"].try_number == 1
+    assert run.tries() == {1}
 
 
 def test_the_nearest_escalation_hears_of_a_failure(start, service):

@@ -24,7 +24,7 @@ def test_every_kind_of_task_blocks_and_goes_on(airflow, start, service):
     service.script("/sensor", 503, Answer(body=False), Answer(body=True))
     run = start("every_kind")
     assert run.wait() == "success"
-    assert {label: task.try_number for label, task in run.tasks().items() if task.try_number > 1} == {}
+    assert run.tries() == {1}
     assert (run.xcom("asynchronous"), run.xcom("subclassed"), run.xcom("consuming")) == ("ok", "done", 1)
     assert len(service.calls("/deferrable_http")) == 2
 
@@ -96,3 +96,33 @@ def test_tasks_added_after_the_plan_are_adopted_too(start, service):
     service.script("/work", 500)
     assert start("adopted_late").wait() == "failed"
     assert len(service.calls("/work")) == 3
+
+
+def test_a_job_is_submitted_once_though_airflow_fails_its_task_on_the_way_back(airflow, start, service):
+    from airflow.listeners.listener import get_listener_manager
+    from airflow.models.dagbag import DBDagBag
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    from airflow_blocked.provider.listener import Listener
+
+    service.script("/status", 404)
+    run = start("job_interrupted")
+    run.wait_parked()
+    airflow.pause(run.dag_id)
+    service.script("/status", 200)
+    run.wait_for("job", "scheduled")
+
+    # What the scheduler does on a state mismatch.
+    get_listener_manager().add_listener(listener := Listener())
+    try:
+        with create_session() as session:
+            ti = session.scalar(select(TaskInstance).where(TaskInstance.run_id == run.run_id))
+            ti.task = DBDagBag().get_dag_for_run(ti.dag_run, session=session).get_task("job")
+            ti.handle_failure(error="state mismatch", session=session)
+    finally:
+        get_listener_manager().pm.unregister(listener)
+    airflow.pause(run.dag_id, False)
+    assert run.wait() == "success"
+    assert (len(service.calls("/submit")), run.tasks()["job"].try_number) == (1, 2)

@@ -15,6 +15,9 @@ for park in ("defer", "reschedule"):
     with DAG(f"job_{park}"):
         blockable(SubmitJob)(task_id="job", park=park)
 
+with DAG("job_interrupted"):
+    blockable(SubmitJob)(task_id="job", retry=Retry(delays=1))
+
 with DAG("job_adopted") as job_adopted:
     SubmitJob(task_id="job", retries=1, retry_delay=timedelta(seconds=1))
 Plan().apply(job_adopted)

@@ -71,7 +71,7 @@ def two_questions():
         subject=f"Pay {call('/amount')}?",
         body="For order 7",
         approvers=conf("approvers"),
-        escalation=chain,
+        escalation=Escalation("team", "1h", team),
     )
     try:
         approve("second", subject="And a tip?")
