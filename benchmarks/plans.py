@@ -58,12 +58,15 @@ def _forget_dags() -> None:
 def _time_ratio(first: Callable[[], Any], second: Callable[[], Any]) -> float:
     """Of the least CPU time that each takes, in turns."""
     best = [float("inf")] * 2
+    _forget_dags()
+    gc.freeze()  # As Airflow's Dag processor does, so that no collection walks Airflow's own objects.
     for _round in range(ROUNDS):
         for index, work in enumerate((first, second)):
             _forget_dags()
             started = time.process_time()
             work()
             best[index] = min(best[index], time.process_time() - started)
+    gc.unfreeze()
     return best[0] / best[1]
 
 

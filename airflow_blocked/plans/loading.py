@@ -13,6 +13,7 @@ from airflow_blocked.plans.faults import refusal
 from airflow_blocked.plans.node_operator import Call, PlanNodeOperator
 from airflow_blocked.plans.sources import Source
 from airflow_blocked.plans.toolbox import Dependencies, Toolbox, Tools
+from airflow_blocked.provider.tasks import link
 from airflow_blocked.runtime.waits import Approver
 
 
@@ -51,7 +52,8 @@ def load_plan(
                 doc=node.description,
                 do_xcom_push=True,
             )
-            task.set_upstream([tasks[parent] for parent in plan.parents[node.id]])
+            for parent in plan.parents[node.id]:
+                link(tasks[parent], task)
     return dag
 
 

@@ -71,3 +71,9 @@ def never_runs(task: Task) -> bool:
 def heed_holds(task: MappedOperator) -> None:
     """Only of a mapped sensor does the scheduler read reschedule requests before an instance's first try."""
     task._is_sensor = True
+
+
+def link(parent: BaseOperator, child: BaseOperator) -> None:
+    """``parent >> child`` within one Dag. Airflow's own hashes all of the Dag's task ids for each edge."""
+    parent.downstream_task_ids.add(child.task_id)
+    child.upstream_task_ids.add(parent.task_id)
