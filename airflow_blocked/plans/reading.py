@@ -66,8 +66,9 @@ def too_deep() -> PlanError:
 
 
 def read_file(path: Path) -> Document:
-    with path.open("rb") as file:
-        return _parse(file.read(MAX_BYTES + 1), is_json=path.suffix.lower() == ".json")
+    if path.stat().st_size > MAX_BYTES:
+        raise too_big()
+    return _parse(path.read_bytes(), is_json=path.suffix.lower() == ".json")
 
 
 def read_value(value: object) -> Document:

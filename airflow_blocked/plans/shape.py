@@ -32,7 +32,8 @@ NO_TOOL = "\0"
 def read(document: Document, hints: Hints, max_nodes: int) -> tuple[Heading, list[NodeSpec], list[Fault]]:
     data, faults = document.data, list(document.faults)
     if not isinstance(data, dict):
-        text = f"A plan is a mapping with a list of 'nodes', and this is {quoted(data)}."
+        found = "empty" if data is None else quoted(data)
+        text = f"A plan is a mapping with a list of 'nodes', and this is {found}."
         raise PlanError([*faults, Fault("invalid", None, text)])
     given = data.get("nodes")
     if isinstance(given, list) and len(given) > max_nodes:

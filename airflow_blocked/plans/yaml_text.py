@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from airflow_blocked.plans import reading
-from airflow_blocked.plans.faults import refusal
+from airflow_blocked.plans.faults import quoted, refusal
 
 #: The values that aliases may add to a plan.
 MAX_ALIASED = 100_000
@@ -87,15 +87,17 @@ def parse(content: bytes) -> Any:
         _measure(content)
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        what = ", ".join(filter(None, (error.context, error.problem)))
-        hint = (
-            ' Within [] or {}, a reference needs quotes: "${node}".'
-            if "flow" in what and b"${" in content
-            else ""
-        )
-        raise refusal("unreadable", f"The plan is not valid YAML{where}: {what}.{hint}") from None
+        raise refusal("unreadable", _explain(error, content)) from None
     except yaml.reader.ReaderError as error:
         text = f"The plan cannot be read at byte {error.position}: {error.reason}. Save it as UTF-8."
         raise refusal("unreadable", text) from None
+
+
+def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    what = ", ".join(filter(None, (error.context, error.problem)))
+    if (mark := error.problem_mark) is None:
+        return f"The plan is not valid YAML: {what}."
+    # Quoted, a tab or a no-break space shows for what it is.
+    line = "".join(content.decode(errors="replace").split("\n")[mark.line : mark.line + 1]).rstrip("\r")
+    hint = ' Within [] or {}, a reference needs quotes: "${node}".' if "flow" in what and "${" in line else ""
+    return f"The plan is not valid YAML at line {mark.line + 1}, {quoted(line)}: {what}.{hint}"

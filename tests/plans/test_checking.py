@@ -8,8 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_blocked import Escalation, PlanError, check_plan, effect, load_plan, plan_schema
+from airflow_blocked import Escalation, PlanError, Retry, check_plan, effect, load_plan, plan_schema, run_plan
 from tests.dag_helpers import real_plans
+
+# One process imports Airflow for all of these.
+pytestmark = pytest.mark.xdist_group("plans")
 
 
 def fetch_order(order_id, verbose=False):
@@ -143,6 +146,20 @@ def test_the_schema_holds_a_model_to_the_authors_names():
     for field, wrong in {"tool": "x", "ready": "x", "needs": ["x"], "escalation": "x", "x": 1}.items():
         assert not fits({"nodes": [{**node, field: wrong}]})
     assert "fetch_order(order_id, verbose?): Look an order up." in json.dumps(schema)
+
+
+def test_a_dag_is_serialized_the_same_at_each_parse():
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    def parse():
+        tools = {"any": lambda **arguments: None}
+        dag = load_plan({"id": "p", "nodes": [{"id": "a", "tool": "any"}]}, tools)
+        with dag:
+            run_plan(dag.get_task("a").output, tools, replan=lambda setback: None, retry=Retry())
+        return dag
+
+    first, second = parse(), parse()
+    assert DagSerialization.to_dict(first) == DagSerialization.to_dict(second)
 
 
 def stubs(record):

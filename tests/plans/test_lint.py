@@ -5,6 +5,9 @@ from textwrap import dedent
 
 import pytest
 
+# One process imports Airflow for all of these.
+pytestmark = pytest.mark.xdist_group("plans")
+
 ROOT = Path(__file__).parents[2]
 HEAD = """
 from airflow.providers.standard.operators.bash import BashOperator

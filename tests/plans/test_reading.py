@@ -5,6 +5,9 @@ import pytest
 
 from airflow_blocked import PlanError, check_plan, load_plan
 
+# One process imports Airflow for all of these.
+pytestmark = pytest.mark.xdist_group("plans")
+
 TOOLS = {"echo": lambda **arguments: arguments}
 PLAN = {"nodes": [{"id": "a", "tool": "echo", "args": {"city": "Zürich"}}, {"id": "b", "tool": "echo"}]}
 JSON = json.dumps(PLAN, indent="\t", ensure_ascii=False)
@@ -75,6 +78,7 @@ BAD = {
     "key twice in YAML": (with_args("x: 1\n    x: 2"), "node a: args: The key 'x' is given twice"),
     "trailing comma": ('{"nodes": [],\n}', "not valid JSON.*line"),
     "bare reference": (with_args("{x: ${a}}"), "line 5.*needs quotes"),
+    "tab indent": ("nodes:\n\t- id: a", r"line 2, '\\t- id: a'"),
     "python tag": (with_args("x: !!python/name:os.getcwd"), "takes no tags"),
     "two documents": (f"{YAML}---\n{YAML}", "single document"),
     "empty": ("", "A plan is a mapping"),
