@@ -41,11 +41,12 @@ def copy(airflow: Client, table: str, first: int, last: int, times: int = 1, **c
 
 def grow(airflow: Client, first: int, last: int) -> None:
     run_id, key, older = "'seeded_' || n", "md5(n::text)", "- n * interval '1 second'"
+    shuffled = f"- mod(n * 7919, {OPEN_BLOCKS}) * interval '1 second'"
     copy(airflow, "dag_run", first, last, run_id=run_id)
     copy(airflow, "task_instance", first, last, id="gen_random_uuid()", run_id=run_id, trigger_id="null")
     copy(airflow, "blocked_plan", first, last, id="n", key=key, lineage=key, run_id=run_id)
     copy(airflow, "blocked_node", first, last, id="n", plan_id="n", launch=key)
-    cause = {"id": "n", "plan_id": "n", "key": key, "open_key": key, "sla_at": f"model.sla_at {older}"}
+    cause = {"id": "n", "plan_id": "n", "key": key, "open_key": key, "sla_at": f"model.sla_at {shuffled}"}
     copy(airflow, "blocked_cause", first, last, **cause)
     ended = {"ended_at": "model.since", "since": f"model.since {older}", "parked_at": "null"}
     copy(airflow, "blocked_block", first, last, ENDED_BLOCKS_EACH, node_id="n", cause_id="n", **ended)

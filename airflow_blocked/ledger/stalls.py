@@ -28,8 +28,12 @@ def find(tx: Transaction) -> list[Stall]:
     return tx.airflow.stalls(tx.now - tx.settings.stall_after)
 
 
+def _key(part: str) -> str:
+    return fingerprint(["platform", part])
+
+
 def open_causes(tx: Transaction) -> dict[str, Cause]:
-    causes = tx.all(select(Cause).where(Cause.kind == "platform", Cause.closed_at.is_(None)))
+    causes = tx.all(select(Cause).where(Cause.open_key.in_([_key(part) for part in TROUBLES])))
     return {cause.subject: cause for cause in causes}
 
 
@@ -38,7 +42,7 @@ def report(tx: Transaction) -> None:
     stalled: set[str] = {stall.part for stall in find(tx)}
     causes = open_causes(tx)
     for part in stalled - causes.keys():
-        key = fingerprint(["platform", part])
+        key = _key(part)
         cause = Cause(key=key, open_key=key, kind="platform", subject=part, opened_at=tx.now, owner=OWNER)
         cause.reason, cause.message = Reason.RESOURCE_CAPACITY, TROUBLES[part][0]
         escalations.join(tx, tx.add(cause), None, needs_person=False)

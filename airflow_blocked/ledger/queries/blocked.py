@@ -8,15 +8,14 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
-from sqlalchemy import func, select
-from sqlalchemy.orm import contains_eager, joinedload
+from sqlalchemy import select
 
 from airflow_blocked.core.graph import Graph, Key
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import task_label
 from airflow_blocked.ledger import lookup, parking, stalls
 from airflow_blocked.ledger.queries.reach import Reach
-from airflow_blocked.ledger.queries.selection import Filter, Window
+from airflow_blocked.ledger.queries.selection import Filter, Window, count
 from airflow_blocked.ledger.queries.stalled import stalled
 from airflow_blocked.ledger.tables import Block, Cause, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
@@ -24,13 +23,7 @@ from airflow_blocked.ledger.transaction import Transaction
 if TYPE_CHECKING:
     from airflow_blocked.provider.metadata import Stall
 
-#: Loads what a row needs of a block's task, and none of its large columns.
-WITH_ITS_TASK = (
-    joinedload(Block.node, innerjoin=True)
-    .load_only(Node.task_id, Node.map_index, Node.state)
-    .joinedload(Node.plan, innerjoin=True)
-    .load_only(Plan.dag_id, Plan.run_id)
-)
+_OLDEST_FIRST = (Block.since, Block.id)
 
 
 class BlockRow(BaseModel):
@@ -69,32 +62,37 @@ class BlockPage(BaseModel):
 
 def watched_causes(tx: Transaction, causes: Iterable[Cause]) -> set[int]:
     leaders = {cause.leader_id for cause in causes if cause.leader_id}
-    return set(tx.all(select(Block.cause_id).where(Block.id.in_(leaders), Block.watching)))
+    return set(tx.all(select(Block.cause_id).where(Block.id.in_(leaders), Block.watching)) if leaders else ())
 
 
-def rows_of(tx: Transaction, reach: Reach, blocks: Sequence[Block]) -> list[BlockRow]:
-    watched = watched_causes(tx, (block.cause for block in blocks))
-    return [
+def rows_of(tx: Transaction, reach: Reach, block_ids: Iterable[int]) -> list[tuple[BlockRow, Cause]]:
+    """Oldest first, each with its cause."""
+    query = select(Block, Cause, Plan.run_id, Node.task_id, Node.map_index, Node.state)
+    query = query.join(Block.cause).join(Block.node).join(Node.plan).where(Block.id.in_(block_ids))
+    found = tx.session.execute(query.order_by(*_OLDEST_FIRST)).all()
+    watched = watched_causes(tx, (each[1] for each in found))
+    rows = [
         BlockRow(
             id=block.public_id,
             dag_id=block.dag_id,
-            run_id=block.node.plan.run_id,
-            task_id=block.node.task_id,
-            map_index=block.node.map_index,
-            state=block.node.state,
+            run_id=run_id,
+            task_id=task_id,
+            map_index=map_index,
+            state=state,
             reason=block.reason,
             message=block.message,
-            owner=block.owner if reach.veils(block.cause) else block.cause.owner,
+            owner=block.owner if reach.veils(cause) else cause.owner,
             since=block.since,
-            sla_at=block.cause.sla_at,
+            sla_at=cause.sla_at,
             next_check_at=parking.next_check(block),
             watched=block.cause_id in watched and not block.manual,
             resume_condition=block.condition,
-            cause=block.cause.public_id,
-            acknowledged_by=reach.acknowledged_by(block.cause),
+            cause=cause.public_id,
+            acknowledged_by=reach.acknowledged_by(cause),
         )
-        for block in blocks
+        for block, cause, run_id, task_id, map_index, state in found
     ]
+    return [(row, each[1]) for row, each in zip(rows, found, strict=True)]
 
 
 def stalled_row(stall: Stall, cause: Cause | None) -> BlockRow:
@@ -125,18 +123,12 @@ def blocked_tasks(
     """Those that the platform holds up, then the oldest first. ``behind`` reads the graph of each run."""
     held = [stalled_row(*each) for each in stalled(tx, reach, wanted)]
     rows = sorted(held, key=lambda row: (row.since, row.id))[window.offset :][: window.limit]
-    conditions = wanted.on_blocks(tx, reach)
-    ids = select(Block.id, func.count().over()).join(Cause).where(*conditions).order_by(Block.id)
-    page = tx.session.execute(
-        ids.offset(max(window.offset - len(held), 0)).limit(window.limit - len(rows))
-    ).all()
-    total = (
-        page[0][1] if page else tx.session.scalar(select(func.count(Block.id)).join(Cause).where(*conditions))
-    )
-    query = select(Block).join(Cause).where(Block.id.in_([row[0] for row in page])).order_by(Block.id)
-    rows += rows_of(tx, reach, tx.all(query.options(WITH_ITS_TASK, contains_eager(Block.cause))))
+    ids = wanted.block_ids(tx, reach)
+    skipped = max(window.offset - len(held), 0)
+    page = tx.all(ids.order_by(*_OLDEST_FIRST).offset(skipped).limit(window.limit - len(rows)))
+    rows += [row for row, _ in rows_of(tx, reach, page)]
     return BlockPage(
-        blocks=rows, behind=_behind(tx, rows) if behind else [], total_entries=len(held) + (total or 0)
+        blocks=rows, behind=_behind(tx, rows) if behind else [], total_entries=len(held) + count(tx, ids)
     )
 
 

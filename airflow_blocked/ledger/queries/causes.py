@@ -6,7 +6,6 @@ import ast
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, case, func, select
@@ -14,12 +13,12 @@ from sqlalchemy import Select, case, func, select
 from airflow_blocked.core.states import Reason
 from airflow_blocked.ledger import stalls
 from airflow_blocked.ledger.blocks import NOT_RESUMABLE
-from airflow_blocked.ledger.queries.blocked import WITH_ITS_TASK, BlockRow, rows_of, stalled_row
+from airflow_blocked.ledger.queries.blocked import BlockRow, rows_of, stalled_row
 from airflow_blocked.ledger.queries.effects import EffectRow, effect_row
 from airflow_blocked.ledger.queries.history import HistoryLine, history, undelivered
 from airflow_blocked.ledger.queries.questions import QuestionDetail, question_of
 from airflow_blocked.ledger.queries.reach import Reach
-from airflow_blocked.ledger.queries.selection import IS_OPEN, Filter, Window, has_status, shown_owner
+from airflow_blocked.ledger.queries.selection import IS_OPEN, Filter, Window, has_status
 from airflow_blocked.ledger.queries.stalled import stalled
 from airflow_blocked.ledger.tables import Block, Cause, CauseKind, Effect, Event, Message, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
@@ -72,61 +71,41 @@ class CauseDetail(CauseRow):
 
 def open_causes(tx: Transaction, reach: Reach, wanted: Filter, window: Window) -> CausePage:
     """The platform's own troubles, then the overdue, then those that need a person, then by their SLA."""
-    conditions = wanted.on_blocks(tx, reach)
+    matching = wanted.block_ids(tx, reach)
     platform = _platform_rows(tx, reach, wanted)
     rows = platform[window.offset :][: window.limit]
 
-    ranked = _ranked(tx, conditions)
-    page = tx.session.execute(
-        ranked.offset(max(window.offset - len(platform), 0)).limit(window.limit - len(rows))
-    ).all()
-    totalled = page[0] if page else tx.session.execute(ranked.limit(1)).first()
-    causes, tasks, overdue, needs_person = map(int, totalled[1:]) if totalled else (0, 0, 0, 0)
-    found = {c.id: c for c in tx.all(select(Cause).where(Cause.id.in_([row[0] for row in page])))}
-    return CausePage(
-        causes=rows + _rows(tx, reach, [found[row[0]] for row in page if row[0] in found], conditions),
-        total_entries=causes + len(platform),
-        tasks=tasks + sum(row.waiting for row in platform),
-        overdue=overdue + sum(bool(row.sla_at and row.sla_at <= tx.now) for row in platform),
-        needs_person=needs_person,
-    )
-
-
-def _ranked(tx: Transaction, conditions: Sequence[Any]) -> Select[Any]:
-    """The causes' ids in order, each with the totals, in one pass over the open blocks."""
+    listed, tasks = wanted.on_causes(tx, reach)
     overdue, needs_person = has_status(tx, "overdue"), has_status(tx, "needs_person")
     in_hand = has_status(tx, "acknowledged") | Cause.sla_at.is_(None)
     urgency = case((in_hand, 3), (overdue, 0), (needs_person, 1), else_=2)
-    totals = [
-        func.count().over(),
-        func.sum(func.count()).over(),
-        *(func.sum(case((each, 1), else_=0)).over() for each in (overdue, needs_person)),
-    ]
-    query: Select[Any] = select(Cause.id, *totals).join(Block).where(Cause.closed_at.is_(None), *conditions)
-    return query.group_by(Cause.id).order_by(urgency, Cause.sla_at, Cause.id)
+    ranked = select(Cause.id).where(*listed).order_by(urgency, Cause.sla_at, Cause.id)
+    page = tx.all(ranked.offset(max(window.offset - len(platform), 0)).limit(window.limit - len(rows)))
+    totals = select(func.count(Cause.id), func.count(case((overdue, 1))), func.count(case((needs_person, 1))))
+    causes, late, personal = tx.session.execute(totals.where(*listed)).one()
+    return CausePage(
+        causes=rows + _rows(tx, reach, page, matching),
+        total_entries=causes + len(platform),
+        tasks=tasks + sum(row.waiting for row in platform),
+        overdue=late + sum(bool(row.sla_at and row.sla_at <= tx.now) for row in platform),
+        needs_person=personal,
+    )
 
 
-def _rows(
-    tx: Transaction, reach: Reach, causes: Sequence[Cause], conditions: Sequence[Any]
-) -> list[CauseRow]:
-    ids = [cause.id for cause in causes]
+def _rows(tx: Transaction, reach: Reach, ids: Sequence[int], matching: Select[int]) -> list[CauseRow]:
     dags: dict[int, dict[str, int]] = defaultdict(dict)
     first: dict[int, int] = {}
-    counted = select(Block.cause_id, Block.dag_id, func.count(), func.min(Block.id)).join(Cause)
-    counted = counted.where(Block.cause_id.in_(ids), *conditions).group_by(Block.cause_id, Block.dag_id)
-    for cause_id, dag_id, count, block_id in tx.session.execute(counted.order_by(Block.dag_id)):
-        dags[cause_id][dag_id] = count
+    columns = (Block.cause_id, Block.dag_id, func.count(), func.min(Block.id))
+    counted = matching.where(Block.cause_id.in_(ids)).with_only_columns(*columns).group_by(*columns[:2])
+    for cause_id, dag_id, waiting, block_id in tx.session.execute(counted.order_by(Block.dag_id)):
+        dags[cause_id][dag_id] = waiting
         first[cause_id] = min(block_id, first.get(cause_id, block_id))
-    blocks = tx.all(select(Block).where(Block.id.in_(first.values())).options(WITH_ITS_TASK))
-    oldest = {row.cause: row for row in rows_of(tx, reach, blocks)}
+    oldest = {cause.id: (cause, row) for row, cause in rows_of(tx, reach, first.values())}
     letters = defaultdict(list)
     for message, text in undelivered(tx, Message.cause_id.in_(ids)):
         letters[message.cause_id].append(text)
-    return [
-        _row(reach, cause, oldest[cause.public_id], dags[cause.id], letters[cause.id])
-        for cause in causes
-        if cause.public_id in oldest  # Else its last block has ended since the query before.
-    ]
+    # A cause may have lost its last block since it was listed.
+    return [_row(reach, *oldest[each], dags[each], letters[each]) for each in ids if each in oldest]
 
 
 def _platform_rows(tx: Transaction, reach: Reach, wanted: Filter) -> list[CauseRow]:
@@ -203,11 +182,11 @@ def cause_detail(tx: Transaction, reach: Reach, cause: Cause) -> CauseDetail:
     rows = (
         _platform_rows(tx, reach, wanted)
         if cause.kind == "platform"
-        else _rows(tx, reach, [cause], wanted.on_blocks(tx, reach))
+        else _rows(tx, reach, [cause.id], wanted.block_ids(tx, reach))
     )
     if not rows:
         letters = [text for _, text in undelivered(tx, Message.cause_id == cause.id)]
-        rows = [_row(reach, cause, rows_of(tx, reach, [block])[0] if block else None, {}, letters)]
+        rows = [_row(reach, cause, rows_of(tx, reach, [block.id])[0][0] if block else None, {}, letters)]
 
     leader = tx.session.scalar(of_cause.where(Block.id == cause.leader_id))
     effect = tx.session.scalar(select(Effect).where(Effect.key == cause.about))
@@ -225,5 +204,8 @@ def cause_detail(tx: Transaction, reach: Reach, cause: Cause) -> CauseDetail:
 
 def owners(tx: Transaction, reach: Reach) -> list[str]:
     """The owners of open causes, for a filter to offer."""
-    query = select(shown_owner(tx, reach)).select_from(Block).join(Cause)
-    return sorted(tx.all(query.where(IS_OPEN, reach.limits(Block.dag_id)).distinct().limit(MAX_OWNERS)))
+    veiled = reach.veiled_causes(tx)
+    listed, _ = Filter().on_causes(tx, reach)
+    plain = select(Cause.owner).where(*listed, Cause.id.not_in(veiled))
+    own = select(Block.owner).where(IS_OPEN, reach.limits(Block.dag_id), Block.cause_id.in_(veiled))
+    return sorted({owner for each in (plain, own) for owner in tx.all(each.distinct().limit(MAX_OWNERS))})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, case, or_, select
+from sqlalchemy import ColumnElement, Select, case, false, func, or_, select
 
 from airflow_blocked.core import values
 from airflow_blocked.core.states import Reason
@@ -40,6 +40,27 @@ class Filter:
     #: Part of a message, subject, owner, Dag id, run id or task id, in any case.
     search: str | None = None
 
+    def block_ids(self, tx: Transaction, reach: Reach) -> Select[int]:
+        query = select(Block.id).where(*self.on_blocks(tx, reach))
+        return query.join(Cause) if self.status or self.owner or self.search else query
+
+    def on_causes(self, tx: Transaction, reach: Reach) -> tuple[list[Any], int]:
+        """Conditions for the causes that have such a block, and how many such blocks there are."""
+        conditions = [Cause.closed_at.is_(None), Cause.kind != "platform"]
+        has_one = select(Block.id).where(Block.cause_id == Cause.id, *self.on_blocks(tx, reach)).exists()
+        if self != Filter():
+            found = count(tx, self.block_ids(tx, reach))
+            return [*conditions, has_one if found else false()], found
+        # An open cause has an open block. So only those with one that is left out need a look, and the
+        # usual list needs no join.
+        left_out, unended = Block.by_design | ~reach.limits(Block.dag_id), Block.ended_at.is_(None)
+        every, hidden = tx.session.execute(
+            select(func.count(), func.count(case((left_out, 1)))).where(unended)
+        ).one()
+        if hidden:
+            conditions.append(Cause.id.not_in(select(Block.cause_id).where(unended, left_out)) | has_one)
+        return conditions, every - hidden
+
     def on_blocks(self, tx: Transaction, reach: Reach) -> list[Any]:
         """Conditions for a query that joins blocks to their causes."""
         equal = (
@@ -63,6 +84,10 @@ class Filter:
             in_block = holds(Block.message, Block.dag_id, Cause.subject, shown_owner(tx, reach))
             conditions.append(in_block | nodes.where(holds(Plan.run_id, Node.task_id)).exists())
         return conditions
+
+
+def count(tx: Transaction, query: Select[Any]) -> int:
+    return tx.session.scalar(select(func.count()).select_from(query.subquery())) or 0
 
 
 def shown_owner(tx: Transaction, reach: Reach) -> ColumnElement[str]:

@@ -74,7 +74,7 @@ def node_detail(tx: Transaction, reach: Reach, node: Node) -> NodeDetail:
         retries=node.retries,
         crashes=node.crashes,
         crashes_allowed=node.rules.crashes,
-        block=rows_of(tx, reach, [block])[0] if block else None,
+        block=rows_of(tx, reach, [block.id])[0][0] if block else None,
         probe=probe_note(reach, block.cause) if block else None,
         question=question_of(tx, block),
         undelivered=[text for _, text in undelivered(tx, letters)],

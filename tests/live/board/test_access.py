@@ -164,7 +164,8 @@ def pages(admin, requests):
             yield answer, Tags(answer.text)
 
 
-def test_hostile_text_stays_text_in_pages_and_terminals(airflow, scene, admin, requests_about):
+def test_hostile_text_stays_text_in_pages_and_terminals(airflow, scene, admin, requests_about, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
     shown = 0
     for answer, page in pages(admin, requests_about(scene.own, "own")):
         assert all("src" in attributes for tag, attributes in page.found if tag == "script")

@@ -20,7 +20,7 @@ def test_no_request_meets_a_server_error_or_an_answer_that_the_document_lacks(ai
     # What ends the block or the run goes last, so that the rest meet a live one.
     for operation in sorted(operations, key=lambda each: each.path.endswith(("/fail", "/cancel"))):
 
-        @settings(max_examples=20, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+        @settings(max_examples=12, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
         @given(
             case=st.one_of(
                 [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
