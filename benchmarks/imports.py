@@ -1,4 +1,4 @@
-"""What importing the package adds to a process that has ``airflow.sdk``."""
+"""What importing the package adds to a process that has ``airflow.sdk`` and its runner, as a task's does."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from statistics import median
 PROGRAM = """
 import json, time, psutil
 from airflow.sdk import DAG, task
+import airflow.sdk.execution_time.task_runner
 task(lambda: None)
 def measure(statement):
     memory, start = psutil.Process().memory_info().rss, time.perf_counter()

@@ -1,4 +1,4 @@
-"""A healthy no-op task from its launch to its end, with the parse of its Dag file and our import."""
+"""A healthy no-op task from being queued to its end, with the parse of its Dag file and our import."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ def run() -> dict[str, object]:
             for kind in KINDS:
                 dag_run = airflow.trigger(kind)
                 assert dag_run.wait() == "success"
-                (row,) = dag_run.select("start_date, end_date", "task_instance")
-                seconds[kind].append((row.end_date - row.start_date).total_seconds())
+                (row,) = dag_run.select("queued_dttm, end_date", "task_instance")
+                seconds[kind].append((row.end_date - row.queued_dttm).total_seconds())
     figures: dict[str, object] = {"stock task: s": median(seconds["stock"])}
     for kind in KINDS[1:]:
         low, middle, high = quantiles(

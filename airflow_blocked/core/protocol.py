@@ -228,6 +228,8 @@ class Declaration(Struct, frozen=True):
     native_retries: int
     #: ``None`` if the arguments could not be rendered.
     input_hash: str | None
+    #: XCom is Airflow's own table, so the ledger can write the checkpoint there and save the worker a call.
+    plain_xcom: bool = False
 
 
 class Request(Struct, frozen=True, omit_defaults=True):
@@ -253,6 +255,8 @@ class Go(_Message):
     is_test: bool = False
     #: The ledger may have letters to send when the body ends.
     expects_mail: bool = False
+    #: Nothing waits to hear of this body's success, so Airflow's record of it is enough.
+    may_end_quietly: bool = False
 
 
 class Check(_Message):

@@ -103,13 +103,16 @@ def _reply(tx: Transaction, node: Node, command: Command, order: Order) -> Reply
     checkpoint = None
     if has_stopped:
         may_be_blocked = node.state in (NodeState.BLOCKED, NodeState.DEFERRED)
-        checkpoint = nodes.checkpoint(tx, node, blocks.peek(tx, node) if may_be_blocked else None)
+        block = blocks.peek(tx, node) if may_be_blocked else None
+        checkpoint = nodes.checkpoint(tx, node, block).model_dump(mode="json")
+        if node.plain_xcom:
+            tx.airflow.put_checkpoint(node.address, checkpoint)
     carries_mail = isinstance(order, Answer) or (has_stopped and not isinstance(order, Go | Check))
     return Reply(
         order=order,
         attempt=node.retries + 1,
         retries_left=nodes.account(node).retries_left,
-        checkpoint=checkpoint.model_dump(mode="json") if checkpoint else None,
+        checkpoint=checkpoint,
         exhausted=limits.exhausted(tx, node),
         mail=mail.hand_out(tx, node) if carries_mail else (),
         lines=tuple(tx.lines),
@@ -199,7 +202,7 @@ def _arrive(
     resumed = isinstance(request.command, Enter) and request.command.resumed
     relaunched = node.try_number == task.try_number and node.state is NodeState.RUNNING and not resumed
     node.rules, node.launch, node.settled = declared.node, request.launch, False
-    node.attempt_id, node.try_number = task.id, task.try_number
+    node.attempt_id, node.try_number, node.plain_xcom = task.id, task.try_number, declared.plain_xcom
     has_changed = node.input_hash and declared.input_hash and node.input_hash != declared.input_hash
     node.input_hash = declared.input_hash or node.input_hash
     if node.id is None:

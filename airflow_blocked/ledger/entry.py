@@ -219,5 +219,8 @@ def _go(tx: Transaction, node: Node, block: Block | None, *, continues: bool = F
         fired=fired,
         has_journal=node.has_journal or node.has_effects or node.plan.carried is not None,
         is_test=node.plan.is_test,
+        may_end_quietly=not (
+            block or node.rules.needs or node.rules.name or node.plan.denials or node.plan.is_test
+        ),
         expects_mail=bool(block and block.cause.told) or mail.is_waiting(tx, node),
     )

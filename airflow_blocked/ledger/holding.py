@@ -47,6 +47,8 @@ def hold_siblings(block_id: int, tx: Transaction) -> None:
         held = blocks.put(tx, node, dependencies.met_by_others(tx, node, dependency, cause))
         held.can_watch, held.parked_at, held.timer_at = block.can_watch, tx.now, timer_at
         held.wake_by = min(filter(None, (held.expires_at, nodes.deadline(node))))
+        if model.plain_xcom:
+            tx.airflow.put_checkpoint(node.address, nodes.checkpoint(tx, node, held).model_dump(mode="json"))
     steering.steer(tx, cause)
 
 

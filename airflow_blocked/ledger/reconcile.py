@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select
+from sqlalchemy import delete, select, update
 
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger import blocks, dependencies, nodes, plans
-from airflow_blocked.ledger.tables import Node, Plan
+from airflow_blocked.ledger.tables import Batch, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -109,3 +109,21 @@ def note_never_resumed(tx: Transaction, dag_id: str, run_id: str, task: tuple[st
     )
     for node in tx.all(select(Node).join(Plan).where(*its_node, Node.state == NodeState.DEFERRED)):
         lock(tx, node).in_body = False
+
+
+def settle_successes(tx: Transaction) -> None:
+    """The common case, for many nodes at once."""
+    if not (ids := tx.airflow.recorded_successes()):
+        return
+    for node in tx.all(select(Node).where(Node.id.in_(ids), Node.state == NodeState.RUNNING)):
+        tx.record("succeeded", "Succeeded.", node=node)
+    # A clear of a succeeded task recomputes it, so its journal has no more use.
+    tx.session.execute(delete(Batch).where(Batch.node_id.in_(ids)))
+    settled = {
+        "state": NodeState.SUCCEEDED,
+        "settled": True,
+        "in_body": False,
+        "has_journal": False,
+        "reason": None,
+    }
+    tx.session.execute(update(Node).where(Node.id.in_(ids)).values(**settled))

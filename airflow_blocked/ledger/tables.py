@@ -162,6 +162,7 @@ class Node(Row):
     has_continuation: Mapped[bool] = mapped_column(default=False)
     #: It has been cleared, and its plan has had its fresh clock for that.
     clear_seen: Mapped[bool] = mapped_column(default=False)
+    plain_xcom: Mapped[bool] = mapped_column(default=False)
     has_journal: Mapped[bool] = mapped_column(default=False)
     has_effects: Mapped[bool] = mapped_column(default=False)
     #: One of its effects has been undone since it ran.

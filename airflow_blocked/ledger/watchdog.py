@@ -15,7 +15,6 @@ from sqlalchemy import delete, select, update
 
 from airflow_blocked.core import pacing
 from airflow_blocked.core.protocol import Refusal
-from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger import (
     cleaning,
     escalations,
@@ -32,7 +31,6 @@ from airflow_blocked.ledger import (
     waking,
 )
 from airflow_blocked.ledger.tables import (
-    Batch,
     Block,
     Cause,
     Lease,
@@ -131,19 +129,10 @@ class Watchdog:
         self._each(lambda tx: tx.airflow.stuck_tasks(tx.now), stalls.put_back)
 
     def reconcile(self) -> None:
-        def settle_successes(tx: Transaction) -> None:
-            if ids := tx.airflow.recorded_successes():
-                still = (Node.id.in_(ids), Node.state == NodeState.SUCCEEDED)
-                # A clear of a succeeded task recomputes it, so its journal has no more use.
-                tx.session.execute(delete(Batch).where(Batch.node_id.in_(select(Node.id).where(*still))))
-                tx.session.execute(
-                    update(Node).where(*still).values(settled=True, in_body=False, has_journal=False)
-                )
-
         def follow(node_id: int, tx: Transaction) -> None:
             reconcile.node_with_task(tx, reconcile.lock(tx, tx.session.get_one(Node, node_id)))
 
-        self._do(settle_successes)
+        self._do(reconcile.settle_successes)
         self._each(lambda tx: tx.airflow.nodes_out_of_step(), follow)
 
     def tend_causes(self) -> None:

@@ -6,3 +6,4 @@ GUARD_MARK = "airflow_blocked"
 SIGNAL_TRIGGER = "airflow_blocked.triggers.signal.SignalTrigger"
 #: The ``next_method`` of a task that we have parked.
 RESUME_METHOD = "blocked_resume"
+CHECKPOINT_KEY = "blocked_checkpoint"

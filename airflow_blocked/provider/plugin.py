@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import sys
+from importlib import import_module
 from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
@@ -17,6 +18,10 @@ def _view(destination: str, route: str, page: str, **more: Any) -> dict[str, Any
     return {"name": "Blocked", "icon": "blocked/static/icon.svg", **where, **more}
 
 
+def _is_scheduler() -> bool:
+    return "airflow.cli.commands.scheduler_command" in sys.modules and not multiprocessing.parent_process()
+
+
 class BlockedPlugin(AirflowPlugin):
     name = "airflow_blocked"
     external_views = [  # noqa: RUF012 - Airflow declares it so.
@@ -25,6 +30,13 @@ class BlockedPlugin(AirflowPlugin):
         _view("dag_run", "blocked-run", f"run?{_RUN}"),
         _view("task_instance", "blocked-task", f"task?{_RUN}&task_id={{TASK_ID}}&map_index={{MAP_INDEX}}"),
     ]
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        if _is_scheduler():
+            # LocalExecutor's tasks are forks of it, and so find these imported.
+            for module in ("operators.decorator", "operators.plan", "runtime.parking", "classify"):
+                import_module(f"airflow_blocked.{module}")
 
     @property
     def fastapi_apps(self) -> list[dict[str, Any]]:  # type: ignore[override]
@@ -36,7 +48,7 @@ class BlockedPlugin(AirflowPlugin):
     def listeners(self) -> list[Any]:  # type: ignore[override]
         # While any listener is registered, a Dag with `end_from_trigger=True` fails to import. So ours
         # is only in the scheduler itself, which parses none, and in the API server.
-        if "airflow.cli.commands.scheduler_command" not in sys.modules or multiprocessing.parent_process():
+        if not _is_scheduler():
             return []
         from airflow_blocked.provider import listener
 

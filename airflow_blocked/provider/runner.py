@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from airflow.sdk import BaseOperator
+from airflow.sdk import BaseOperator, BaseXCom
 from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.callback_runner import create_executable_runner
@@ -17,8 +17,8 @@ from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 from airflow.sdk.execution_time.xcom import XCom
 
 from airflow_blocked.core.text import MAX_MESSAGE, hide_secrets, storable
+from airflow_blocked.provider.marks import CHECKPOINT_KEY
 
-CHECKPOINT_KEY = "blocked_checkpoint"
 _PULLED_AT_ONCE = 32
 _CONTINUATION_KEY = "blocked_continuation"
 
@@ -107,6 +107,10 @@ def load_continuation(context: Any) -> Continuation:
 
 def forget_continuation(context: Any) -> None:
     context["task_state_store"].delete(_CONTINUATION_KEY)
+
+
+def has_plain_xcom() -> bool:
+    return XCom is BaseXCom and not is_in_process()
 
 
 def push_checkpoint(ti: Any, checkpoint: dict[str, Any]) -> None:

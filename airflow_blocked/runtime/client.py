@@ -42,7 +42,7 @@ class Client:
         self._lock = threading.RLock()
         self._checkpoint: dict[str, Any] | None = None
         self._pushed: dict[str, Any] | None = None
-        self._has_journal = self._reply_when_done = False
+        self._has_journal = self._reply_when_done = self._may_end_quietly = False
         self._flusher: threading.Thread | None = None
         self._flushed_at = time.monotonic()
         self._memory = Memory()
@@ -103,6 +103,7 @@ class Client:
         if isinstance(order, Go):
             self._has_journal = order.has_journal and self._memory.is_blank
             self._reply_when_done = self._reply_when_done or order.expects_mail
+            self._may_end_quietly = is_first and order.may_end_quietly and not order.has_journal
             self._memory.rewind()
         if isinstance(order, Go | RetryLater):
             # Callbacks see the real budget, and not the spare retries that Airflow was given.
@@ -117,6 +118,7 @@ class Client:
 
     def _note_sent(self) -> None:
         self._memory.arrived()
+        self._may_end_quietly = False
         self._flushed_at = time.monotonic()
 
     def flush_soon(self) -> None:
@@ -145,13 +147,13 @@ class Client:
     def done(self, command: Done) -> None:
         if self._reply_when_done:
             self.ask(command)
-        else:
+        elif command.outcome != "succeeded" or not self._may_end_quietly or self._memory.has_news:
             self.tell(command)
         if command.outcome in ("succeeded", "skipped"):
             self.push_checkpoint()
 
     def push_checkpoint(self) -> None:
-        if self._checkpoint is None or self._checkpoint == self._pushed:
+        if self._checkpoint is None or self._checkpoint == self._pushed or runner.has_plain_xcom():
             return
         try:
             runner.push_checkpoint(self._ti, self._checkpoint)

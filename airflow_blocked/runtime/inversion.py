@@ -8,7 +8,8 @@ from typing import Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_blocked.provider import runner, xcoms
+from airflow_blocked.provider import xcoms
+from airflow_blocked.provider.marks import CHECKPOINT_KEY
 
 log = logging.getLogger("airflow_blocked")
 
@@ -48,7 +49,7 @@ def watch(ti: Any, *, adopted: bool, polls: bool = False) -> AbstractContextMana
 
     def check(*, key: str, dag_id: str, run_id: str, task_id: str, **options: Any) -> None:
         in_this_run = (dag_id, run_id) == (ti.dag_id, ti.run_id) and not options.get("include_prior_dates")
-        if not in_this_run or key == runner.CHECKPOINT_KEY or task_id in seen:
+        if not in_this_run or key == CHECKPOINT_KEY or task_id in seen:
             return
         if found := problem(ti.task, task_id, polls=polls):
             text = f"Dependency inversion: {ti.task_id} {found}"

@@ -126,6 +126,7 @@ class Launch:
             node=self.node.rules(self.task, others),
             plan=self.node.plan.rules,
             native_retries=self.node.native_retries,
+            plain_xcom=runner.has_plain_xcom(),
             input_hash=key,
         )
 

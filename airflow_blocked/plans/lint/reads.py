@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 
-from airflow_blocked.provider.runner import CHECKPOINT_KEY
+from airflow_blocked.provider.marks import CHECKPOINT_KEY
 
 _PULLS = ("xcom_pull", "axcom_pull")
 _ELSEWHERE = ("run_id", "include_prior_dates")

@@ -17,6 +17,7 @@ from airflow.models.taskinstance import TaskInstance as TI
 from airflow.models.taskinstance import clear_task_instances
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.trigger import Trigger
+from airflow.models.xcom import XComModel
 from airflow.triggers.base import TriggerEvent
 from airflow.utils.sqlalchemy import with_row_locks
 from airflow.utils.state import DagRunState, TaskInstanceState
@@ -27,7 +28,7 @@ from airflow_blocked.core.graph import Graph, Key
 from airflow_blocked.core.protocol import NotFound
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger.tables import Block, Node, Plan
-from airflow_blocked.provider.marks import RESUME_METHOD
+from airflow_blocked.provider.marks import CHECKPOINT_KEY, RESUME_METHOD
 from airflow_blocked.provider.metadata.lookups import TASK, Lookups, at, task_view
 from airflow_blocked.provider.metadata.sweeps import BATCH, IS_ITS_TASK, UNSTARTED
 from airflow_blocked.provider.metadata.views import ENDED, Address, RunView, TaskView
@@ -122,6 +123,16 @@ class Controls(Lookups):
             [row.id for row in rows], state=TaskInstanceState.DEFERRED, start_date=utcnow(), **parked
         )
         return [task_view(row) for row in reversed(rows)]
+
+    def put_checkpoint(self, address: Address, checkpoint: dict[str, Any]) -> None:
+        dag_id, run_id, task_id, map_index = address
+        where: dict[str, Any] = {
+            "dag_id": dag_id,
+            "run_id": run_id,
+            "task_id": task_id,
+            "map_index": map_index,
+        }
+        XComModel.set(CHECKPOINT_KEY, checkpoint, serialize=False, session=self.session, **where)
 
     def fire_trigger(self, trigger_id: int, payload: Any) -> None:
         Trigger.submit_event(trigger_id, TriggerEvent(payload), session=self.session)

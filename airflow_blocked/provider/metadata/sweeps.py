@@ -72,8 +72,16 @@ class Sweeps(Lookups):
         )
 
     def recorded_successes(self) -> list[int]:
-        agreed = (Node.state == NodeState.SUCCEEDED, TI.state == "success", TI.max_tries == Node.max_tries)
-        return self._ids(select(Node.id).join(Plan).join(TI, IS_ITS_TASK).where(~Node.settled, *agreed))
+        """Nodes that have succeeded with nothing left to settle: they have said so, or had nothing to say."""
+        blocked = select(Block.id).where(Block.node_id == Node.id, Block.ended_at.is_(None)).exists()
+        quiet = (Node.state == NodeState.RUNNING) & ~Node.has_effects & ~blocked
+        agreed = (
+            (Node.state == NodeState.SUCCEEDED) | quiet,
+            TI.state == "success",
+            TI.max_tries == Node.max_tries,
+        )
+        query = select(Node.id).join(Plan).join(TI, IS_ITS_TASK).where(~Node.settled, *agreed)
+        return self._ids(query.with_for_update(of=Node, skip_locked=True))
 
     def nodes_out_of_step(self) -> list[int]:
         differs = or_(

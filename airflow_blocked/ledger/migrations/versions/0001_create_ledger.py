@@ -136,6 +136,7 @@ def upgrade() -> None:
         sa.Column("parked", sa.Boolean(), nullable=False),
         sa.Column("has_continuation", sa.Boolean(), nullable=False),
         sa.Column("clear_seen", sa.Boolean(), nullable=False),
+        sa.Column("plain_xcom", sa.Boolean(), nullable=False),
         sa.Column("has_journal", sa.Boolean(), nullable=False),
         sa.Column("has_effects", sa.Boolean(), nullable=False),
         sa.Column("undone", sa.Boolean(), nullable=False),
