@@ -62,8 +62,14 @@ def views(airflow: Client, run: Run) -> dict[str, str]:
 
 def shoot(page: Page, path: Path, width: int, height: int) -> None:
     page.set_viewport_size({"width": width, "height": height})
-    page.wait_for_load_state("networkidle")
-    picture = Image.open(io.BytesIO(page.screenshot(animations="disabled"))).convert("RGB")
+    shots = [b""]
+
+    def is_still() -> bool:  # Airflow's pages poll, so the network is never idle.
+        shots.append(page.screenshot(animations="disabled"))
+        return shots[-1] == shots[-2]
+
+    until(is_still, "the page to hold still")
+    picture = Image.open(io.BytesIO(shots[-1])).convert("RGB")
     picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(path, optimize=True)
 
 

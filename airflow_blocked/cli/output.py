@@ -102,7 +102,7 @@ def blocked_tasks(blocked: Sequence[BlockRow], output: str, now: datetime) -> No
         }
         for row in blocked
     ]
-    _print_fitted(brief)
+    _print_fitted(brief, _OPTIONAL)
 
 
 def causes(found: Sequence[CauseRow], output: str, now: datetime) -> None:
@@ -124,7 +124,7 @@ def causes(found: Sequence[CauseRow], output: str, now: datetime) -> None:
         }
         for row in found
     ]
-    _print_fitted(brief)
+    _print_fitted(brief, ("goes_on_when", "next_check", "message", "for", "sla"))
 
 
 def dependencies(found: Sequence[DependencyRow], output: str, now: datetime) -> None:
@@ -162,8 +162,7 @@ def note_more(window: Window, total: int) -> None:
         print(f"There are {total:,} in all. For the next, add --offset {shown}.", file=sys.stderr)
 
 
-def _print_fitted(brief: Sequence[Mapping[str, Any]]) -> None:
-    optional = [name for name in _OPTIONAL if name in brief[0]]
+def _print_fitted(brief: Sequence[Mapping[str, Any]], optional: Sequence[str]) -> None:
     needs = {name: 3 + max(len(name), *(len(_cell(row[name])) for row in brief)) for name in brief[0]}
     needs.update({name: min(needs[name], _PROSE) for name in ("message", "goes_on_when")})
     for name in optional:

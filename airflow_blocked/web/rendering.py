@@ -48,7 +48,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(
-    span=span,
+    span=lambda length: span(timedelta(seconds=round(length.total_seconds()))),
     moment=moment,
     plural=plural,
     cut=storable,

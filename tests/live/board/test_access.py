@@ -9,6 +9,7 @@ from urllib.parse import urljoin, urlsplit
 import httpx
 import pytest
 
+from harness.client import PARKED
 from harness.service import Service
 
 pytestmark = pytest.mark.xdist_group("board_access")
@@ -27,7 +28,7 @@ def scene(airflow, admin):
     service = Service()
     service.script("/pay", 500)
     secret = airflow.trigger("board_secret", url=service.url)
-    secret.wait_for("secret_outage", "deferred")
+    secret.wait_for("secret_outage", *PARKED)
     own = airflow.trigger("board_tenant", url=service.url, message=HOSTILE)
     own.wait_parked(2)
     own.until(lambda: service.calls("/told"), "the message")
