@@ -14,7 +14,7 @@ from airflow_blocked.core.retry import Retry
 from airflow_blocked.core.rules import UNDO_TASK_ID
 from airflow_blocked.core.states import Reason
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import calling, effect_spec, results
+from airflow_blocked.runtime import calling, effect_spec, observer, results
 from airflow_blocked.runtime import launch as launches
 from airflow_blocked.runtime.activity import IN_EFFECT
 from airflow_blocked.runtime.change import got_no_answer, is_result
@@ -69,7 +69,8 @@ def _undo(order: Undo) -> bool:
             return False
         if not is_result(calling.call(spec.reconcile, {**arguments, KEY_ARGUMENT: order.idempotency_key})):
             return True
-    calling.call(spec.undo, {spec.result_argument: read(order.result), **arguments, **keyed})
+    with observer.around_call(spec.undo):
+        calling.call(spec.undo, {spec.result_argument: read(order.result), **arguments, **keyed})
     return True
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast
 from uuid import UUID
 
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.runtime import calling, calls
+from airflow_blocked.runtime import calling, calls, observer
 from airflow_blocked.runtime.activity import IN_EFFECT
 from airflow_blocked.runtime.change import Change, is_result
 from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT, PLAIN_FUNCTION, EffectSpec
@@ -66,7 +66,8 @@ def effect(
                 with launch.activity.running(IN_EFFECT):
                     result = calling.finished(change.reconcile())
                     if not is_result(result):
-                        result = function(*args, **kwargs, **change.key_argument)
+                        with observer.around_call(function):
+                            result = function(*args, **kwargs, **change.key_argument)
             except BaseException as error:
                 change.failed(error)
                 raise
@@ -84,7 +85,9 @@ def effect(
                     with launch.activity.running(IN_EFFECT):
                         result = change.reconcile()
                         if not is_result(result := await result if inspect.isawaitable(result) else result):
-                            result = await cast("Any", function)(*args, **kwargs, **change.key_argument)
+                            with observer.around_call(function):
+                                made = cast("Any", function)(*args, **kwargs, **change.key_argument)
+                                result = await made
                 except BaseException as error:
                     await launch.activity.in_thread(change.failed, error)
                     raise

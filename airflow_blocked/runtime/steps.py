@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.runtime import calls, results
+from airflow_blocked.runtime import calls, observer, results
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.launch import Launch
 
@@ -90,7 +90,7 @@ def step(function: Function) -> Function:
             if calls.limits_are_stale(launch):
                 calls.sync(launch)
             calls.check_limits(launch)
-            with launch.activity.running(key):
+            with launch.activity.running(key), observer.around_call(function):
                 result = function(*args, **kwargs)
             if this.remember(launch, key, turn, result):
                 calls.sync(launch)
@@ -109,7 +109,7 @@ def step(function: Function) -> Function:
                 if calls.limits_are_stale(launch):
                     await launch.activity.in_thread(calls.sync, launch)
                 calls.check_limits(launch)
-                with launch.activity.running(key):
+                with launch.activity.running(key), observer.around_call(function):
                     result = await function(*args, **kwargs)
                 if this.remember(launch, key, turn, result):
                     await launch.activity.in_thread(calls.sync, launch)
