@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.rig import report
 
-NAMES = ("imports", "overhead", "checkpoints", "outage", "crowd", "messages", "board", "plans")
+NAMES = ("imports", "overhead", "checkpoints", "outage", "crowd", "messages", "board", "plans", "simulate")
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

@@ -1,0 +1,86 @@
+"""Playing a script: which of its lines apply now, and which have been used."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from airflow_blocked.ledger.watchdog import Begin
+from airflow_blocked.testing.clock import Clock
+from airflow_blocked.testing.faults import Crash, Outage
+from airflow_blocked.testing.people import Action
+
+Line = Outage | Crash | Action
+
+
+class Script:
+    def __init__(self, lines: Sequence[Line], clock: Clock) -> None:
+        for line in lines:
+            if not isinstance(line, Line):
+                raise TypeError(f"{line!r} is not a line of a script, such as Outage(...) or Approve(...).")
+        self._lines = lines
+        self._clock = clock
+        self._outages = [line for line in lines if isinstance(line, Outage)]
+        self._crashes = [line for line in lines if isinstance(line, Crash)]
+        self._actions = [line for line in lines if isinstance(line, Action)]
+        self._uses: Counter[Line] = Counter()
+        self._passes: Counter[Crash] = Counter()
+        self.calls: Counter[str] = Counter()
+        self.completed: Counter[str] = Counter()
+
+    @property
+    def unused(self) -> list[Line]:
+        return [line for line in self._lines if not self._uses[line]]
+
+    @property
+    def moments(self) -> list[datetime]:
+        offsets = [action.after for action in self._actions]
+        offsets += [offset for each in self._outages for offset in (each.begins, each.ends) if offset]
+        return [self._clock.start + offset for offset in offsets]
+
+    def _under_way(self) -> list[Outage]:
+        elapsed = self._clock.elapsed
+        return [each for each in self._outages if each.covers(elapsed) and self._uses[each] != each.times]
+
+    @property
+    def is_in_timed_outage(self) -> bool:
+        return any(self._uses[each] and each.times is None for each in self._under_way())
+
+    def is_up(self, dependency: str) -> bool | None:
+        """``None`` if the script does not speak of it."""
+        if not any(outage.name == dependency for outage in self._outages):
+            return None
+        return not any(outage.name == dependency for outage in self._under_way())
+
+    @contextmanager
+    def around(self, name: str, aliases: Collection[str], kill: Callable[[str], None]) -> Iterator[None]:
+        """Count one call of the author's code, and do to it what the script says."""
+        names = {name, *aliases}
+        self._crash_if_due("before", names, kill)
+        self.calls[name] += 1
+        for outage in self._under_way():
+            if outage.name in names:
+                self._uses[outage] += 1
+                raise outage.error()
+        yield
+        self.completed[name] += 1
+        self._crash_if_due("after", names, kill)
+
+    def _crash_if_due(self, when: str, names: Collection[str], kill: Callable[[str], None]) -> None:
+        here = [crash for crash in self._crashes if crash.when == when and crash.name in names]
+        self._passes.update(here)
+        for crash in here:
+            if self._passes[crash] == crash.call:
+                self._uses[crash] += 1
+                kill(f"The worker is killed {when} {crash.name}.")
+
+    def act(self, begin: Begin, dag_id: str, run_id: str) -> bool:
+        """Take the actions that are due, in the script's order. True if any was taken."""
+        before = self._uses.total()
+        for action in self._actions:
+            if action.after <= self._clock.elapsed and (action.repeats or not self._uses[action]):
+                with begin() as tx:
+                    self._uses[action] += action.take(tx, dag_id, run_id)
+        return self._uses.total() > before
