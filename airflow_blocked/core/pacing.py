@@ -18,7 +18,7 @@ LEAD_PATIENCE = timedelta(minutes=1)
 PROBE_PATIENCE = 6
 
 _FIRST_WAVE = 4
-_WAVE_GAP = timedelta(seconds=2)
+_WAVE_GAP = timedelta(seconds=1)
 
 
 def recheck(so_far: timedelta, fixed: timedelta | None = None) -> timedelta:

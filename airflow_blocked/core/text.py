@@ -37,6 +37,10 @@ def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!", "…")) else f"{text}."
+
+
 def span(length: timedelta) -> str:
     """A duration in its two largest units, as authors write it: ``1h30m``."""
     seconds = length.total_seconds()

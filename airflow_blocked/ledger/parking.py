@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from airflow_blocked.core import pacing
 from airflow_blocked.core.protocol import Fail, Park
-from airflow_blocked.core.text import moment, span
+from airflow_blocked.core.text import moment, sentence, span
 from airflow_blocked.ledger import blocks, escalations, nodes, steering
 from airflow_blocked.ledger.tables import Block, Node
 from airflow_blocked.ledger.transaction import Transaction
@@ -169,6 +169,6 @@ def describe(tx: Transaction, block: Block) -> str:
         return f"Waiting until {block.condition}."
     owner = block.cause.owner if len(block.cause.dag_ids) == 1 else block.owner  # Never another Dag's.
     return (
-        f"Blocked [{block.public_id}] on {block.reason}: {block.message.rstrip('.')}. "
+        f"Blocked [{block.public_id}] on {block.reason}: {sentence(block.message)} "
         f"Owner: {owner}. Goes on when {block.condition}.{check}"
     )

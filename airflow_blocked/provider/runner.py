@@ -61,7 +61,7 @@ def have_exit_noticed() -> None:
             until_we_exit, _kept_open = os.pipe()
             actions = [(os.POSIX_SPAWN_DUP2, until_we_exit, 0)]
             os.posix_spawn(
-                "/bin/sh", ["sh", "-c", "read _; sleep 0.2"], {"PATH": os.defpath}, file_actions=actions
+                "/bin/sh", ["sh", "-c", "read _; sleep 0.05"], {"PATH": os.defpath}, file_actions=actions
             )
 
 

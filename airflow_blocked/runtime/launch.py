@@ -214,7 +214,8 @@ class Launch:
                 self.busy = False
 
     def _done(self, outcome: Outcome) -> None:
-        if outcome in ("deferred", "rescheduled"):
+        # One of a crowd that a dependency has released also frees its slot for the next.
+        if outcome in ("deferred", "rescheduled") or self.node.settings.needs:
             runner.have_exit_noticed()
         # The work is done whether or not the ledger hears of it. The watchdog would find it.
         try:
