@@ -164,7 +164,7 @@ class Launch:
             entry = self.go.entry if self.go else "start"
             continuation = runner.load_continuation(self.context) if entry == "saved" else resumed_with
             try:
-                with observer.around_body(self.task):
+                with observer.around_body():
                     if entry == "start" or continuation is None:
                         return self.task.execute(context=self.context)
                     return self.task.resume_execution(*continuation, self.context)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 
 
-def around_body(task: object) -> AbstractContextManager[object]:
+def around_body() -> AbstractContextManager[object]:
     return nullcontext()
 
 

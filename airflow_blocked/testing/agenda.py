@@ -23,14 +23,17 @@ def moments(stage: Stage, triggerer: Triggerer, thinned: Thinning) -> Iterator[d
         yield from tx.all(select(Message.due_at))
         yield from tx.all(select(Node.deadline).where(~Node.settled))
         yield from tx.all(select(Question.expires_at).where(Question.status == "open"))
-        for block in tx.all(select(Block).where(Block.parked_at.is_not(None))):
+        blocks = tx.all(select(Block).where(Block.parked_at.is_not(None)).order_by(Block.parked_at))
+        # Waiters take turns to check on their cause, so its last check was that of the last to park.
+        checked_at = {block.cause_id: block.parked_at for block in blocks}
+        for block in blocks:
             parked.add(block.node.address)
             rested = block.parked_at + stage.settings.min_park
             yield block.wake_by and max(block.wake_by, rested)
             if block.next_check_at and block.next_check_at <= tx.now:
                 yield rested
             elif due := block.next_check_at:
-                yield thinned(block.parked_at, max(due, rested))
+                yield thinned(checked_at[block.cause_id], max(due, rested))
     # The watchdog wakes the tasks that the ledger has parked, and keeps putting their own timers off.
     yield from (at for address, at in stage.scheduler.timers().items() if address not in parked)
     yield from (

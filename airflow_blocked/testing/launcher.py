@@ -8,14 +8,16 @@ from datetime import datetime, timedelta
 from typing import Any
 from unittest.mock import patch
 
+from sqlalchemy import select
+
 from airflow_blocked.core.event import BlockEvent
 from airflow_blocked.core.text import task_label
+from airflow_blocked.ledger.tables import Node, Plan
 from airflow_blocked.operators.policy import policy_of
 from airflow_blocked.provider import notifying
 from airflow_blocked.provider.metadata import Address
 from airflow_blocked.provider.sandbox import worker
 from airflow_blocked.runtime import observer
-from airflow_blocked.runtime.node import connection_ids
 from airflow_blocked.testing.result import Entry
 from airflow_blocked.testing.script import Script
 from airflow_blocked.testing.stage import Stage
@@ -63,10 +65,13 @@ class Launcher:
         self._note(text)
         self._line.kill()
 
-    def _around_body(self, task: Any) -> AbstractContextManager[None]:
-        policy = policy_of(task)
-        needs = [need.name for need in policy.node.settings.needs] if policy else []
-        return self._script.around(task.task_id, [self._label, *(needs or connection_ids(task))], self._kill)
+    def _around_body(self) -> AbstractContextManager[None]:
+        _, run_id, task_id, map_index = self._line.address
+        its_node = (Plan.run_id == run_id, Node.task_id == task_id, Node.map_index == map_index)
+        with self._stage.begin() as tx:
+            rules = tx.session.scalars(select(Node.rules).join(Plan).where(*its_node)).one()
+        aliases = [task_id, self._label, *(need.name for need in rules.needs)]
+        return self._script.around(rules.name or task_id, aliases, self._kill)
 
     def _around_call(self, function: Any) -> AbstractContextManager[None]:
         if self._line.is_dead:

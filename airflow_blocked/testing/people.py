@@ -98,7 +98,7 @@ class Resume(Action):
         super().__init__(task, after)
 
     def take(self, tx: Transaction, dag_id: str, run_id: str) -> bool:
-        resumable = Cause.kind.not_in(["question", "suspension", *blocks.NOT_RESUMABLE])
+        resumable = Cause.kind.not_in(blocks.NOT_RESUMABLE)
         chosen = [b for b in _waiting(tx, resumable) if self.about in (None, b.node.task_id, b.node.label)]
         for block in chosen:
             actions.resume_block(tx, block, ACTOR)
@@ -106,7 +106,7 @@ class Resume(Action):
 
 
 class Settle(Action):
-    """Say of each call of this effect that blocks a task, being in doubt, whether it happened."""
+    """Say of each call of this effect that is in doubt whether it happened."""
 
     repeats = True
 
@@ -115,8 +115,7 @@ class Settle(Action):
         self.happened, self.result = happened, result
 
     def take(self, tx: Transaction, dag_id: str, run_id: str) -> bool:
-        keys = [block.cause.about for block in _waiting(tx, Cause.kind == "effect")]
-        named = tx.all(select(Effect).where(Effect.name == self.about, Effect.key.in_(keys)))
+        named = tx.all(select(Effect).where(Effect.name == self.about))
         in_doubt = [effect for effect in named if effects.needs_person(effect)]
         for effect in in_doubt:
             settling.settle_effect(tx, effect, happened=self.happened, actor=ACTOR, result=self.result)

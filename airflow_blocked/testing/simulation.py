@@ -103,14 +103,13 @@ class _Loop:
         while self._clock.now < self._end and (run_id := self._live_run()):
             self._has_news |= self._script.act(self._stage.begin, self._stage.dag.dag_id, run_id)
             self._tick_if_due()
-            self._triggerer.poll()
             scheduled = self._stage.scheduler.schedule()
             for address in scheduled:
                 if self._clock.now < self._end:
                     self._tick_if_due()
                     self._launcher.launch(address)
                     self._has_news = True
-            if not scheduled and self._live_run():
+            if not scheduled and not self._triggerer.poll() and self._live_run():
                 self._clock.advance(self._next_moment() - self._clock.now)
         if self._has_news:
             self._stage.follow_airflow()
@@ -127,7 +126,7 @@ class _Loop:
     def _next_moment(self) -> datetime:
         now = self._clock.now
         if (ended := self._stage.scheduler.count_ended()) != self._ended_tasks:
-            self._ended_tasks, self._progress_at = ended, now
+            self._ended_tasks, self._progress_at, self._has_news = ended, now, True
         if self._has_news:
             return min(self._tick_at, self._end)
         scripted = self._script.moments

@@ -2,8 +2,10 @@
 The ledger under any order of commands, repeats, stale requests, kills and people's actions.
 
 The workers are played here, command by command, so that they can overlap. Airflow is the simulation's.
+For a longer search, set TEST_EXAMPLES=500.
 """
 
+import os
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from datetime import datetime, timedelta, timezone
 from itertools import count
 
 import msgspec
+from airflow.models.taskinstance import TaskInstance
 from airflow.sdk import DAG, task
 from airflow.sdk.execution_time import comms
 from hypothesis import settings
@@ -22,9 +25,10 @@ from airflow_blocked.core import protocol as p
 from airflow_blocked.core.rules import Chain, Level, Limits, Need, NodeRules, PlanRules
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.verdict import Verdict
-from airflow_blocked.ledger import actions, commands, effects, settling
+from airflow_blocked.ledger import actions, commands, effects, plans, settling
 from airflow_blocked.ledger.tables import Block, Cause, Effect, Message, Node, Plan
 from airflow_blocked.provider.marks import RESUME_METHOD
+from airflow_blocked.provider.metadata.views import PARKED
 from airflow_blocked.testing import Approve, Signal
 from airflow_blocked.testing.stage import staged
 
@@ -46,7 +50,13 @@ FAILURES = (
     p.Failure("422", Verdict(Reason.NON_RETRYABLE_ERROR, refused=True)),
     p.Failure("not yet", Verdict(Reason.MISSING_INPUT), raised=True),
 )
-limits = st.builds(Limits, threshold=st.integers(1, 2), concurrency=st.sampled_from([None, 1, 2]))
+limits = st.builds(
+    Limits,
+    threshold=st.integers(1, 2),
+    concurrency=st.sampled_from([None, 1, 2]),
+    interval=st.sampled_from([None, 5 * SECOND]),
+)
+needs = st.builds(Need, name=st.just("vendor"), limits=limits, has_probe=st.booleans())
 node_rules = st.builds(
     NodeRules,
     attempts=st.integers(2, 3),
@@ -55,11 +65,18 @@ node_rules = st.builds(
     on_fatal=st.sampled_from(["block", "fail"]),
     park=st.sampled_from(["auto", "reschedule"]),
     escalation=st.just(CHAIN),
-    needs=st.tuples(st.builds(Need, name=st.just("vendor"), limits=limits)) | st.just(()),
+    needs=st.tuples(needs),
+    adopted=st.booleans(),
+    max_blocked=st.sampled_from([None, None, None, 2 * MINUTE]),
 )
 plan_rules = st.builds(
-    PlanRules, retry_budget=st.sampled_from([1, 2, None]), on_exhausted=st.sampled_from(["block", "fail"])
+    PlanRules,
+    retry_budget=st.sampled_from([1, 2, None]),
+    on_exhausted=st.sampled_from(["block", "fail"]),
+    fail_fast=st.booleans(),
+    timeout=st.sampled_from([None, None, None, 3 * MINUTE]),
 )
+EFFECTS = ("plain", "idempotent")
 anyone = st.integers(0, 11)
 
 
@@ -92,11 +109,17 @@ class Ledger(RuleBasedStateMachine):
         self.added = 0
         self.has_begun = False
 
-    @initialize(node=node_rules, plan=plan_rules)
-    def declare(self, node, plan):
+    @initialize(node=node_rules, plan=plan_rules, opening=st.sampled_from(["outage", "kill", None]))
+    def declare(self, node, plan, opening):
+        """The openings lead at once to states that few steps would rarely reach."""
         self.declaration = p.Declaration(node, plan, dag.get_task("work").retries, "input")
         self.has_begun = True
         self.let_pass(0)
+        if opening == "outage":
+            self.all_bodies_raise(OUTAGE)
+        elif opening == "kill":
+            self.a_body_begins_an_effect(0, "plain")
+            self.a_worker_is_killed(0)
 
     # A worker's side of the protocol.
 
@@ -153,22 +176,41 @@ class Ledger(RuleBasedStateMachine):
                 self.out_there[name].pop()
         self.obey(worker, self.send(worker, p.Report(failure)))
 
-    def finish(self, worker):
+    def begin_effect(self, worker, name):
+        self.confirm_effect(worker)
+        turn = self.send(worker, p.BeginEffect(name, "key", "key", "plan", "input", "here", name != "plain"))
+        if turn and turn.move == "run":
+            earlier = self.out_there.setdefault(name, [])
+            assert set(earlier) <= ({turn.idempotency_key} if name == "idempotent" else set()), "Made twice."
+            earlier.append(turn.idempotency_key)
+            worker.making = name, turn.effect
+        elif turn and turn.move == "doubt":
+            self.stop(worker, blocked(Reason.POLICY_GUARDRAIL, on=("effect", turn.effect)))
+
+    def confirm_effect(self, worker):
         if worker.making:
             self.send(worker, p.EndEffect(worker.making[1], "confirmed", p.Sealed("null")))
             worker.making = None
-        self.obey(worker, self.send(worker, p.Done("succeeded")))
+
+    def finish(self, worker):
+        """A body that returns has been through each effect that any has begun."""
+        for name in list(self.out_there):
+            if worker.address in self.workers:
+                self.begin_effect(worker, name)
+        if worker.address in self.workers:
+            self.confirm_effect(worker)
+            self.obey(worker, self.send(worker, p.Done("succeeded")))
 
     def pick(self, index):
         return list(self.workers.values())[index % len(self.workers)]
 
-    def let_pass(self, seconds):
+    def let_pass(self, seconds, probes_pass=False):
         self.stage.clock.advance(seconds * SECOND)
         self.stage.tick()
         for address in self.stage.scheduler.schedule():
             self.stage.api.start(address)
             worker = self.workers[address] = Worker(address, f"launch{next(self.launches)}")
-            self.obey(worker, self.send(worker, p.Enter()))
+            self.obey(worker, self.send(worker, p.Enter(fired=probes_pass)))
 
     # What may happen next.
 
@@ -194,23 +236,11 @@ class Ledger(RuleBasedStateMachine):
         self.finish(self.pick(who))
 
     @precondition(lambda self: self.workers)
-    @rule(who=anyone, name=st.sampled_from(["plain", "idempotent"]))
+    @rule(who=anyone, name=st.sampled_from(EFFECTS))
     def a_body_begins_an_effect(self, who, name):
-        worker = self.pick(who)
-        if worker.making:
-            self.send(worker, p.EndEffect(worker.making[1], "confirmed", p.Sealed("null")))
-            worker.making = None
-            return
-        turn = self.send(worker, p.BeginEffect(name, "key", "key", "plan", "input", "here", name != "plain"))
-        if turn and turn.move == "run":
-            earlier = self.out_there.setdefault(name, [])
-            assert set(earlier) <= ({turn.idempotency_key} if name == "idempotent" else set()), "Made twice."
-            earlier.append(turn.idempotency_key)
-            worker.making = name, turn.effect
-        elif turn and turn.move == "doubt":
-            self.stop(worker, blocked(Reason.POLICY_GUARDRAIL, on=("effect", turn.effect)))
+        self.begin_effect(self.pick(who), name)
 
-    @precondition(lambda self: self.workers)
+    @precondition(lambda self: self.workers and not self.declaration.node.adopted)
     @rule(who=anyone, for_a_person=st.booleans())
     def a_body_asks(self, who, for_a_person):
         worker = self.pick(who)
@@ -224,8 +254,26 @@ class Ledger(RuleBasedStateMachine):
     def a_worker_is_killed(self, who):
         self.stage.scheduler.lose(self.workers.pop(self.pick(who).address).address)
 
+    @rule(who=anyone, state=st.sampled_from(["up_for_retry", "failed", "success"]))
+    def airflow_ends_a_parked_try(self, who, state):
+        """Falsely, or because a person has marked the task."""
+        with self.stage.begin() as tx:
+            parked = tx.all(select(TaskInstance).where(TaskInstance.state.in_(PARKED)))
+            for ti in parked[who % 3 :][:1]:
+                ti.prepare_db_for_next_try(tx.session)
+                ti.state, ti.end_date, ti.next_method = state, tx.now, None
+
+    @rule()
+    def the_probe_passes(self):
+        with self.stage.begin() as tx:
+            for block in tx.all(select(Block).where(Block.watching, Block.ended_at.is_(None))):
+                tx.airflow.wake(block.node.address)
+        self.let_pass(11, probes_pass=True)
+
     @rule(age=st.integers(0, 30))
     def a_request_arrives_again(self, age):
+        with self.stage.begin() as tx:
+            plans.lock(tx, tx.airflow.run(*RUN))  # Any request lets the ledger notice a clear.
         before = self.snapshot()
         with suppress(p.Refusal), self.stage.begin() as tx:
             commands.apply(tx, *self.sent[-1 - age % len(self.sent)])
@@ -302,7 +350,7 @@ class Ledger(RuleBasedStateMachine):
 
     def see_it_through(self):
         """With the trouble over and people answering, all tasks end, long before any fallback timer."""
-        for round in range(16):
+        for round in range(22):
             for worker in list(self.workers.values()):
                 self.finish(worker)
             self.let_pass(25)
@@ -336,4 +384,4 @@ class Ledger(RuleBasedStateMachine):
 
 
 TestLedger = Ledger.TestCase
-TestLedger.settings = settings(max_examples=8, stateful_step_count=25)
+TestLedger.settings = settings(max_examples=int(os.environ.get("TEST_EXAMPLES", 12)), stateful_step_count=25)

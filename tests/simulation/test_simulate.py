@@ -4,6 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.sensors.date_time import DateTimeSensorAsync
 from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
 from airflow.sdk import DAG, Variable, task, task_group
@@ -100,8 +101,8 @@ def test_the_script_stands_in_for_a_probe(simulate):
 
 def test_every_check_makes_them_all(simulate):
     dag = one_task(idle, needs=Dependency("vendor", recheck="1m", threshold=1))
-    thinned, every = (simulate(dag, Outage("vendor", "570s"), every_check=on) for on in (False, True))
-    assert thinned.calls["work"] < every.calls["work"] == 11
+    thinned, every = (simulate(dag, Outage("vendor", "270s"), every_check=on) for on in (False, True))
+    assert thinned.calls["work"] < every.calls["work"] == 6
 
 
 def test_a_rate_limit_is_waited_out_and_steps_are_not_repeated(simulate):
@@ -187,7 +188,8 @@ def test_a_plan_given_as_data(simulate):
     nodes.append({"id": "paid", "tool": "pay", "args": {"order": "${price}"}})
     with DAG("data") as dag:
         run_plan(task(lambda: {"nodes": nodes}, task_id="planner")(), [quote, pay])
-    run = simulate(dag, Outage(quote, "10m"))
+    run = simulate(dag, Outage(quote, "1m"), Crash("paid"))
+    assert (run.calls["paid"], run.calls["pay"]) == (2, 1)
     assert (run.state, run.results["paid"]) == ("success", "receipt 200")
 
 
@@ -247,6 +249,13 @@ def test_sensors_triggers_and_sleeps_are_on_the_virtual_clock(simulate):
         )
     run = simulate(dag, start=START)
     assert (run.state, run.elapsed // MINUTE) == ("success", 9 * 60)
+
+
+def test_a_task_that_starts_in_the_triggerer(simulate):
+    with DAG("early") as dag:
+        DateTimeSensorAsync(task_id="wait", target_time=START + HOUR, start_from_trigger=True)
+    run = simulate(dag, start=START)
+    assert (run.state, run.elapsed // MINUTE) == ("success", 60)
 
 
 def test_a_sleep_counts_against_the_plans_timeout(simulate):

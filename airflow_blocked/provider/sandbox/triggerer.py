@@ -53,7 +53,8 @@ class Triggerer:
         self._loop = asyncio.new_event_loop()
         self._running: dict[int, _Running] = {}
 
-    def poll(self) -> None:
+    def poll(self) -> bool:
+        """True if a task has been woken."""
         query = select(Trigger, TI).join(TI, TI.trigger_id == Trigger.id)
         with create_session() as session:
             rows = session.execute(
@@ -61,6 +62,7 @@ class Triggerer:
             ).all()
         for trigger_id in self._running.keys() - {row.id for row, _ in rows}:
             self._drop(trigger_id)
+        has_woken = False
         for row, ti in rows:
             try:
                 if (fires := self._scripted(address_of(ti))) is None:
@@ -71,9 +73,12 @@ class Triggerer:
                 raise
             except Exception as error:
                 Trigger.submit_failure(row.id, error)
+                has_woken = True
             else:
                 if event:
                     Trigger.submit_event(row.id, event)
+                    has_woken = True
+        return has_woken
 
     def _look(self, row: Trigger, ti: TI) -> TriggerEvent | None:
         with self._connect(address_of(ti)):
