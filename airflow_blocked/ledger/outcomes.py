@@ -155,7 +155,8 @@ def _obstruction(
 ) -> Obstruction:
     reason = failure.verdict.reason
     blocks_by_itself = reason is not None and reason is not Reason.NON_RETRYABLE_ERROR and not at_fault
-    if decision.spent and not (node.rules.adopted and blocks_by_itself):
+    # Only `resume` grants a retry, and it is refused for a block on an effect or a limit.
+    if decision.spent and (failure.on or not (node.rules.adopted and blocks_by_itself)):
         return nodes.out_of_budget(node, decision.spent, failure.message)
     what = _natural(tx, node, failure, reason or Reason.NON_RETRYABLE_ERROR, suspects, block)
     what.chain = failure.escalation

@@ -129,6 +129,14 @@ def test_a_crash_leaves_an_effect_in_doubt_until_it_is_settled(simulate, when, h
     assert f"The worker is killed {when} pay." in run.timeline
 
 
+def test_an_adopted_task_with_no_retry_left_can_be_resumed_past_an_effect_in_doubt(simulate):
+    with DAG("adopted") as dag:
+        task(lambda: pay(1), task_id="work", retries=1)()
+    script = Crash(pay), Settle(pay, happened=True, after="1h"), Resume(after="2h")
+    run = simulate(Plan(escalation=on_call).apply(dag), *script)
+    assert (run.state, run.calls["pay"], run.elapsed // HOUR) == ("success", 1, 2)
+
+
 def test_a_stopped_simulation_shows_who_waits_and_why(simulate):
     with DAG("stopped") as dag:
         task.blockable(lambda: approve("go") and None, task_id="ask")() >> task(idle)()
