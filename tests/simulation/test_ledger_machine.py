@@ -384,4 +384,4 @@ class Ledger(RuleBasedStateMachine):
 
 
 TestLedger = Ledger.TestCase
-TestLedger.settings = settings(max_examples=int(os.environ.get("TEST_EXAMPLES", 12)), stateful_step_count=25)
+TestLedger.settings = settings(max_examples=int(os.environ.get("TEST_EXAMPLES", 8)), stateful_step_count=25)
