@@ -346,6 +346,9 @@ class Ledger(RuleBasedStateMachine):
     def check_that_due_messages_were_handed_out(self):
         with self.stage.begin() as tx:
             late = Message.due_at < tx.now - MINUTE
+            if tx.session.scalar(select(Plan.stop)):
+                # Its tasks get no last launch, so their letters wait for the Dag's next run or the fallback.
+                late &= Message.kind.in_(["blocked", "escalated"])
             assert [(each.kind, each.note) for each in tx.all(select(Message).where(late))] == []
 
     def see_it_through(self):
