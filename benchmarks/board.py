@@ -8,13 +8,13 @@ there can be to sort. Airflow has only those 10,000 task instances to list, and 
 from __future__ import annotations
 
 import os
-from statistics import median
 from time import perf_counter
 from unittest.mock import patch
 
 import sqlalchemy
 
-from benchmarks.rig import airflow_with, report
+from benchmarks.results import Row
+from benchmarks.rig import airflow_with
 from harness.client import Client
 
 OPEN_BLOCKS, ENDED_BLOCKS_EACH, HISTORY_EACH = 10_000, 10, 100
@@ -75,18 +75,18 @@ def count_queries(airflow: Client) -> int:
     return len(statements)
 
 
-def time_in_turn(airflow: Client, paths: list[str]) -> dict[str, float]:
+def time_in_turn(airflow: Client, paths: list[str]) -> dict[str, list[float]]:
     """In turn, so that whatever else the machine does slows all alike."""
-    seconds: dict[str, list[float]] = {path: [] for path in paths}
+    times: dict[str, list[float]] = {path: [] for path in paths}
     for _ in range(ROUNDS):
         for path in paths:
             start = perf_counter()
             airflow.http.get(path).raise_for_status()
-            seconds[path].append(perf_counter() - start)
-    return {path: median(each) for path, each in seconds.items()}
+            times[path].append(1e3 * (perf_counter() - start))
+    return times
 
 
-def run() -> dict[str, object]:
+def run() -> list[Row]:
     with airflow_with("board.py") as (airflow, _):
         airflow.trigger("board").wait_parked()
         airflow.stack.stop(["scheduler", "dag-processor"], kill=True)
@@ -98,16 +98,12 @@ def run() -> dict[str, object]:
         for path in (OURS["causes"], OURS["blocks"], *THEIRS):
             if (total := airflow.http.get(path).json()["total_entries"]) != OPEN_BLOCKS:
                 raise RuntimeError(f"{path} lists {total}.")
-        seconds = time_in_turn(airflow, [*OURS.values(), *THEIRS])
-        theirs = min(seconds[path] for path in THEIRS)
-        return {
-            **{f"{name} / Airflow's task instances": seconds[path] / theirs for name, path in OURS.items()},
-            "queries with 10,000 open blocks / with 10": count_queries(airflow) / with_few,
-            "queries, both lists together": with_few,
-            "Airflow's task instances, ms": theirs * 1000,
-            **{f"{name}, ms": seconds[path] * 1000 for name, path in OURS.items()},
-        }
-
-
-if __name__ == "__main__":
-    report("board", run())
+        times = time_in_turn(airflow, [*OURS.values(), *THEIRS])
+        theirs = min((times[path] for path in THEIRS), key=sum)
+        return [
+            *(
+                Row(f"Listing {name}", "Airflow's task list", times[path], theirs, "ms", 0.5)
+                for name, path in OURS.items()
+            ),
+            Row("Both lists, of 10,000 blocks", "of 10", [count_queries(airflow)], [with_few], "queries", 1),
+        ]

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
-from statistics import median
+
+from benchmarks.results import Row
 
 PROGRAM = """
 import json, time, psutil
@@ -22,19 +21,17 @@ print(json.dumps([measure({statement!r})]))
 """
 STATEMENTS = {
     # Airflow has imported the package's root already, through its entry points.
-    "import airflow_blocked": "import sys; del sys.modules['airflow_blocked']; import airflow_blocked",
+    "the package's root": "import sys; del sys.modules['airflow_blocked']; import airflow_blocked",
     "Plan, Retry and @task.blockable": "from airflow_blocked import Plan, Retry; task.blockable",
     "every public name": "from airflow_blocked import *",
 }
 
 
-def run() -> dict[str, object]:
-    figures: dict[str, object] = {}
-    with tempfile.TemporaryDirectory() as home:
-        env = {**os.environ, "AIRFLOW_HOME": home}
-        for label, statement in STATEMENTS.items():
-            command = [sys.executable, "-c", PROGRAM.format(statement=statement)]
-            outputs = [subprocess.check_output(command, env=env, text=True) for _ in range(5)]
-            times, sizes = zip(*(json.loads(output.splitlines()[-1])[0] for output in outputs), strict=True)
-            figures[f"{label}: ms"], figures[f"{label}: MB"] = median(times), median(sizes)
-    return figures
+def run() -> list[Row]:
+    rows = []
+    for label, statement in STATEMENTS.items():
+        command = [sys.executable, "-c", PROGRAM.format(statement=statement)]
+        outputs = [subprocess.check_output(command, text=True) for _ in range(5)]
+        times, sizes = zip(*(json.loads(output.splitlines()[-1])[0] for output in outputs), strict=True)
+        rows.append(Row(f"Importing {label}", "", times, (), "ms"))
+    return [*rows, Row(f"Importing {label}: memory", "", sizes, (), "MB")]

@@ -1,10 +1,9 @@
-"""Plans as data: how loading scales, and what each entry point costs. ``[scale] [parse] [runs]`` picks."""
+"""Plans as data: how loading scales, and what each entry point costs."""
 
 from __future__ import annotations
 
 import gc
 import json
-import sys
 import tempfile
 import time
 import tracemalloc
@@ -16,7 +15,9 @@ from typing import Any
 import yaml
 
 from airflow_blocked import load_plan
-from benchmarks.rig import airflow_with, report
+from benchmarks.growth import growth
+from benchmarks.results import Row
+from benchmarks.rig import airflow_with
 
 SMALL, LARGE = 500, 5000
 ROUNDS = 5
@@ -55,19 +56,19 @@ def _forget_dags() -> None:
     gc.collect()
 
 
-def _time_ratio(first: Callable[[], Any], second: Callable[[], Any]) -> float:
-    """Of the least CPU time that each takes, in turns."""
-    best = [float("inf")] * 2
+def _in_turns(*works: Callable[[], Any]) -> list[list[float]]:
+    """The CPU time of each, in milliseconds."""
+    times: list[list[float]] = [[] for _ in works]
     _forget_dags()
     gc.freeze()  # As Airflow's Dag processor does, so that no collection walks Airflow's own objects.
     for _round in range(ROUNDS):
-        for index, work in enumerate((first, second)):
+        for samples, work in zip(times, works, strict=True):
             _forget_dags()
             started = time.process_time()
             work()
-            best[index] = min(best[index], time.process_time() - started)
+            samples.append(1e3 * (time.process_time() - started))
     gc.unfreeze()
-    return best[0] / best[1]
+    return times
 
 
 def _peak_memory(work: Callable[[], Any]) -> int:
@@ -79,60 +80,53 @@ def _peak_memory(work: Callable[[], Any]) -> int:
     return peak
 
 
-def scale() -> dict[str, float]:
-    figures = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for shape in PARENTS:
-            large, small = (
-                partial(load_plan, _write(Path(folder), shape, n, ".json"), [count]) for n in (LARGE, SMALL)
-            )
-            figures[f"{shape}: time of {LARGE} nodes / {SMALL}"] = _time_ratio(large, small)
-            figures[f"{shape}: memory of {LARGE} nodes / {SMALL}"] = _peak_memory(large) / _peak_memory(small)
-    return figures
+def _scale(folder: Path, shape: str) -> list[Row]:
+    loads = {n: partial(load_plan, _write(folder, shape, n, ".json"), [count]) for n in (SMALL, LARGE)}
+    times = dict(zip(loads, _in_turns(*loads.values()), strict=True))
+    peaks = {size: [_peak_memory(load) / 1e3] for size, load in loads.items()}
+    return [
+        growth(f"load_plan, {shape}, one node of {{}}: time", times, "ms"),
+        growth(f"load_plan, {shape}, one node of {{}}: memory", peaks, "kB"),
+    ]
 
 
-def parse() -> dict[str, float]:
+def _parse(folder: Path, shape: str) -> list[Row]:
     """The Dag by hand is compiled beforehand, which favours it: Airflow compiles a Dag file at each parse."""
-    figures = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for shape, parents in PARENTS.items():
-            calls = (
-                f"    n{n} = count.override(task_id='n{n}')([{', '.join(f'n{p}' for p in parents(n))}])\n"
-                for n in range(SMALL)
-            )
-            (source := Path(folder) / "by_hand.py").write_text(BY_HAND + "".join(calls))
-            by_hand = partial(exec, compile(source.read_text(), source, "exec"), {"__name__": "by_hand"})
-            for suffix in (".json", ".yaml"):
-                loaded = partial(load_plan, _write(Path(folder), shape, SMALL, suffix), [count])
-                figures[f"{shape}: load_plan of {suffix} / by hand"] = _time_ratio(loaded, by_hand)
-    return figures
+    calls = (
+        f"    n{n} = count.override(task_id='n{n}')([{', '.join(f'n{p}' for p in PARENTS[shape](n))}])\n"
+        for n in range(SMALL)
+    )
+    (source := folder / "by_hand.py").write_text(BY_HAND + "".join(calls))
+    by_hand = partial(exec, compile(source.read_text(), source, "exec"), {"__name__": "by_hand"})
+    loads = {
+        kind: partial(load_plan, _write(folder, shape, SMALL, kind), [count]) for kind in (".json", ".yaml")
+    }
+    theirs, *ours = _in_turns(by_hand, *loads.values())
+    return [
+        Row(f"load_plan, {shape}, {SMALL} nodes in {kind}", "the Dag by hand", times, theirs, "ms")
+        for kind, times in zip(loads, ours, strict=True)
+    ]
 
 
-def runs() -> dict[str, float]:
-    figures = {}
+def _runs() -> list[Row]:
     with airflow_with("plans.py") as (airflow, _):
 
-        def seconds(dag_id: str) -> float:
+        def seconds(dag_id: str) -> list[float]:
             dag_run = airflow.trigger(dag_id)
             assert dag_run.wait(timeout=1800) == "success"
             (row,) = dag_run.select("start_date, end_date", "dag_run")
-            return float((row.end_date - row.start_date).total_seconds())
+            return [(row.end_date - row.start_date).total_seconds()]
 
         seconds("fan_static")  # The first run also starts the workers.
-        for shape in ("fan", "layers", "chain"):
-            figures[f"{shape} of 50: run_plan / load_plan"] = seconds(f"{shape}_mapped") / seconds(
-                f"{shape}_static"
+        return [
+            Row(
+                f"run_plan, {shape}", "load_plan", seconds(f"{shape}_mapped"), seconds(f"{shape}_static"), "s"
             )
-    return figures
+            for shape in ("fan", "layers", "chain")
+        ]
 
 
-PARTS = {"scale": scale, "parse": parse, "runs": runs}
-
-
-def run() -> dict[str, float]:
-    return {label: ratio for part in PARTS.values() for label, ratio in part().items()}
-
-
-if __name__ == "__main__":
-    for name in sys.argv[1:] or PARTS:
-        report(name, PARTS[name]())
+def run() -> list[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [row for part in (_scale, _parse) for shape in PARENTS for row in part(Path(folder), shape)]
+    return rows + _runs()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -33,9 +33,3 @@ def airflow_with(*dag_files: str, **settings: str) -> Iterator[tuple[Client, Ser
         stack.migrate()
         stack.start()
         yield Client(stack), service
-
-
-def report(name: str, figures: Mapping[str, object]) -> None:
-    print(f"\n{name}")
-    for label, value in figures.items():
-        print(f"  {label:<64} {f'{value:.3g}' if isinstance(value, float) else value}", flush=True)

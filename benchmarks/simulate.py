@@ -9,8 +9,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
+from benchmarks.results import Row
 from benchmarks.rig import DAGS
 from harness.stack import Stack, environment
 
@@ -32,7 +32,7 @@ def _timed(command: list[str], env: dict[str, str]) -> tuple[float, str]:
     return time.perf_counter() - start, output
 
 
-def run() -> dict[str, object]:
+def run() -> list[Row]:
     with tempfile.TemporaryDirectory(prefix="blocked-bench-") as folder:
         home = Path(folder)
         (home / "dags").mkdir()
@@ -40,16 +40,12 @@ def run() -> dict[str, object]:
         stack = Stack(environment(home, home / "dags"))
         stack.migrate()
         command = [sys.executable, "-m", "airflow", "dags", "test", "twenty"]
-        dags_test = median(_timed(command, stack.env)[0] for _ in range(3))
+        dags_test = [_timed(command, stack.env)[0] for _ in range(3)]
         process, output = _timed([sys.executable, "-c", PROGRAM, str(source)], stack.env)
-    first, *later, outage = json.loads(output.splitlines()[-1])
+    _first, *later, outage = json.loads(output.splitlines()[-1])
     cold = process - sum(later) - outage
-    return {
-        "airflow dags test, s": dags_test,
-        "simulate, s": median(later),
-        "simulate / dags test (target: at most 0.1)": median(later) / dags_test,
-        "the first simulate of a process, s": first,
-        "the same with Python's start and all imports, s": cold,
-        "that / dags test": cold / dags_test,
-        "simulate with a day-long outage of the first task, s": outage,
-    }
+    return [
+        Row("simulate, 20 tasks", "dags test", later, dags_test, "s", 0.1),
+        Row("simulate, 20 tasks, with Python's start", "dags test", [cold], dags_test[:1], "s"),
+        Row("simulate, 20 tasks and a day-long outage", "", [outage], (), "s"),
+    ]

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from airflow_blocked import BlockEvent, Checkpoint
 from airflow_blocked.provider.info import OPTIONS
+from benchmarks import results, table
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -30,6 +31,7 @@ def current() -> dict[Path, str]:
         (f"`{name}`", f"`{default}`" if default else "", text) for name, (_, default, text) in OPTIONS.items()
     )
     parts = {
+        "benchmarks": _table(table.HEADS, table.cells(results.load())),
         "checkpoint": _fields(Checkpoint),
         "event": _fields(BlockEvent),
         "settings": _table(("Option", "Default", "Meaning"), options),
@@ -44,6 +46,10 @@ def current() -> dict[Path, str]:
     }
 
 
-if __name__ == "__main__":
+def rewrite() -> None:
     for path, text in current().items():
         path.write_text(text)
+
+
+if __name__ == "__main__":
+    rewrite()
