@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,13 +19,32 @@ from airflow_blocked.ledger.transaction import Transaction
 from airflow_blocked.provider import database
 from airflow_blocked.provider.metadata import Address
 
+_TURNS = [threading.Lock() for _ in range(64)]
+
+
+@contextmanager
+def _turn(session: Session, scope: TaskScope) -> Iterator[None]:
+    """A run's commands take turns on its row. Waiting here instead holds none of the server's connections."""
+    turn = _TURNS[hash((scope.dag_id, scope.run_id)) % len(_TURNS)]
+    if not turn.acquire(blocking=False):
+        session.commit()
+        turn.acquire()
+    try:
+        yield
+    finally:
+        turn.release()
+
 
 @contextmanager
 def _ledger(session: Session) -> Iterator[Transaction]:
     flushed, session.autoflush = session.autoflush, True
     try:
         yield database.within(session)
+        # Airflow would commit by way of its event loop, which stands still while it waits for a connection.
+        # Were all of them waiting for our locks, the whole server would freeze.
+        session.commit()
     except (Refusal, msgspec.ValidationError) as refusal:
+        session.rollback()
         raise HTTPException(status.HTTP_409_CONFLICT, {"blocked_refusal": str(refusal)}) from refusal
     finally:
         session.autoflush = flushed
@@ -41,7 +61,7 @@ class LedgerCommands:
         if not (key.startswith(KEY_PREFIX) and isinstance(scope, TaskScope)):
             super().set(scope, key, value, **options)  # type: ignore[misc]
             return
-        with _ledger(options["session"]) as tx:
+        with _turn(options["session"], scope), _ledger(options["session"]) as tx:
             if len(value) > MAX_COMMAND_BYTES:
                 raise Refusal(f"The command is over the limit of {MAX_COMMAND_BYTES:,} bytes.")
             commands.apply(tx, _address(scope), msgspec.json.decode(value, type=Request))

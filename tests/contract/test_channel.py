@@ -72,8 +72,9 @@ def launch(server, engine):
     from airflow.api_fastapi.common.db.common import _get_session
 
     def session():
-        with Session(engine, autoflush=False) as session, session.begin():
+        with Session(engine, autoflush=False) as session:
             yield session
+            session.commit()
 
     server.app.dependency_overrides[_get_session] = session
     return lambda ti_id: Worker(server, ti_id)
