@@ -1,16 +1,25 @@
 PYTHON ?= python3
+SEED ?= 1
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 # Many container images set this, and then every Airflow process compiles Airflow anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-all lint bench screenshots
+# What `make tools` installs is found last.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+TOOLS ?= docker-compose redis-server mysql-server=8.4
+
+.PHONY: help demo test test-all matrix chaos tools lint bench screenshots
 
 help:
 	@echo "make demo         Watch tasks block and resume on a real Airflow, and leave its UI up"
 	@echo "make test         Run the tests, or some: make test ARGS=tests/core"
-	@echo "make test-all     Also those that need Chromium"
+	@echo "make test-all     Also those that need Chromium and docker-compose"
+	@echo "make matrix       Run the main tests on each database, executor and version, or some: ARGS=mysql"
+	@echo "make chaos        Kill Airflow's parts under 500 tasks with effects, and count: SEED=7"
+	@echo "make tools        Install docker-compose, Redis and MySQL in .tools, with micromamba"
+	@echo "make .env         Make the secrets that docker-compose.yaml needs"
 	@echo "make lint         Check style, types and imports"
 	@echo "make bench        Run the benchmarks"
 	@echo "make screenshots  Make the pictures in docs/images anew"
@@ -23,7 +32,19 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 10 --dist loadgroup $(ARGS)
 
 test-all:
-	$(MAKE) test ARGS='-m "" $(ARGS)'
+	$(MAKE) test ARGS='-m "not chaos" $(ARGS)'
+
+matrix: $(INSTALLED)
+	$(BIN)/python -m harness.matrix $(ARGS)
+
+chaos: $(INSTALLED)
+	CHAOS_SEED=$(SEED) $(BIN)/pytest -m chaos -s tests/chaos $(ARGS)
+
+tools:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge $(TOOLS)
+
+.env:
+	umask 077 && $(PYTHON) -m harness.secrets > $@
 
 screenshots: $(INSTALLED)
 	$(BIN)/python -m harness.screenshots $(ARGS)

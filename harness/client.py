@@ -68,8 +68,11 @@ class Client:
             raise RuntimeError(errors[0][0])
         return False
 
-    def trigger(self, dag_id: str, **conf: Any) -> Run:
+    def wait_until_parsed(self, dag_id: str) -> None:
         until(lambda: self._is_parsed(dag_id), f"{dag_id} to be parsed")
+
+    def trigger(self, dag_id: str, **conf: Any) -> Run:
+        self.wait_until_parsed(dag_id)
         self.pause(dag_id, False)
         run_id = f"run_{uuid4().hex[:8]}"
         self.rest(

@@ -40,8 +40,12 @@ class Postgres:
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c max_connections=300"
         self._run("pg_ctl", "start", "--wait", "-l", str(self._folder / "server.log"), "-o", options)
 
+    def kill(self) -> None:
+        """With no checkpoint, so that the next start recovers from a crash."""
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
     def stop(self) -> None:
         if self._folder:
-            self._run("pg_ctl", "stop", "--mode=immediate")
+            self.kill()
             shutil.rmtree(self._folder)
             self._folder = None

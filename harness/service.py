@@ -44,7 +44,7 @@ class _Server(ThreadingHTTPServer):
 
 
 class Service:
-    def __init__(self, port: int = 0) -> None:
+    def __init__(self, port: int = 0, host: str = "127.0.0.1") -> None:
         self._calls: list[Call] = []
         self._scripts: dict[str, list[Script]] = {}
         self._lock = threading.Lock()
@@ -72,7 +72,7 @@ class Service:
             def log_message(self, format: str, *args: Any) -> None:
                 pass
 
-        self._server = _Server(("127.0.0.1", port), Handler)
+        self._server = _Server((host, port), Handler)
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()

@@ -7,9 +7,11 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import httpx
 import psutil
@@ -17,14 +19,12 @@ import psutil
 from harness.users import USERS
 from harness.waiting import free_port, until
 
-PARTS = {
-    "api-server": ["api-server"],
-    "scheduler": ["scheduler", "--skip-serve-logs"],
-    "dag-processor": ["dag-processor"],
-    "triggerer": ["triggerer", "--skip-serve-logs"],
-    "worker": ["celery", "worker", "--skip-serve-logs", "--without-mingle", "--without-gossip"],
+LOCAL = {
+    "api-server": ["airflow", "api-server"],
+    "scheduler": ["airflow", "scheduler", "--skip-serve-logs"],
+    "dag-processor": ["airflow", "dag-processor"],
+    "triggerer": ["airflow", "triggerer", "--skip-serve-logs"],
 }
-LOCAL = ("api-server", "scheduler", "dag-processor", "triggerer")
 PASSWORD = "admin"
 
 
@@ -52,26 +52,54 @@ def environment(
     }
 
 
+class Part(NamedTuple):
+    command: Sequence[str]
+    env: Mapping[str, str]
+
+
+class Server(Protocol):
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+def _environ(env: Mapping[str, str]) -> dict[str, str]:
+    # With no cached bytecode, every process would compile Airflow anew.
+    dropped = ("AIRFLOW", "PYTHONDONTWRITEBYTECODE")
+    return {**{k: v for k, v in os.environ.items() if not k.startswith(dropped)}, **env}
+
+
 class Stack:
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], parts: Mapping[str, Part] | None = None) -> None:
         self.env = dict(env)
+        self.parts = dict(parts or {name: Part(command, self.env) for name, command in LOCAL.items()})
+        #: What it needs beside Airflow's own processes.
+        self.servers: list[Server] = []
         self.home = Path(env["AIRFLOW_HOME"])
         self.url = env["AIRFLOW__API__BASE_URL"].rstrip("/")
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
-    def _environ(self) -> dict[str, str]:
-        # With no cached bytecode, every process would compile Airflow anew.
-        dropped = ("AIRFLOW", "PYTHONDONTWRITEBYTECODE")
-        return {**{k: v for k, v in os.environ.items() if not k.startswith(dropped)}, **self.env}
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as cleanup:
+            for server in self.servers:
+                cleanup.callback(server.stop)
+                server.start()
+            cleanup.callback(self.stop, kill=True)
+            self.migrate()
+            self.start()
+            yield
 
-    def airflow(self, *arguments: str, check: bool = True, **env: str) -> subprocess.CompletedProcess[str]:
-        command = ["airflow", *arguments]
-        done = subprocess.run(
-            command, env={**self._environ(), **env}, capture_output=True, text=True, timeout=900
-        )
+    def run(
+        self, command: Sequence[str], env: Mapping[str, str], *, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(command, env=_environ(env), capture_output=True, text=True, timeout=900)
         if check and done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}")
         return done
+
+    def airflow(self, *arguments: str, check: bool = True, **env: str) -> subprocess.CompletedProcess[str]:
+        return self.run(["airflow", *arguments], {**self.env, **env}, check=check)
 
     def migrate(self) -> None:
         self.home.mkdir(parents=True, exist_ok=True)
@@ -80,29 +108,30 @@ class Stack:
             passwords.write_text(json.dumps(dict.fromkeys(USERS, PASSWORD)))
         self.airflow("db", "migrate")
 
-    def start(self, parts: Sequence[str] = LOCAL) -> None:
-        for part in parts:
-            with open(self.home / f"{part}.log", "ab") as log:
-                command = ["airflow", *PARTS[part]]
-                self._processes[part] = subprocess.Popen(
-                    command,
-                    env=self._environ(),
-                    stdout=log,
-                    stderr=log,
-                    cwd=self.home,
-                    start_new_session=True,
-                )
-        if "api-server" in self._processes:
-            until(lambda: self._healthy(parts), f"Airflow to start; see the logs in {self.home}")
+    def spawn(self, name: str) -> None:
+        command, env = self.parts[name]
+        with open(self.home / f"{name}.log", "ab") as log:
+            self.processes[name] = subprocess.Popen(
+                command, env=_environ(env), stdout=log, stderr=log, cwd=self.home, start_new_session=True
+            )
 
-    def _healthy(self, parts: Sequence[str]) -> bool:
-        for part, process in self._processes.items():
+    def start(self, parts: Sequence[str] | None = None) -> None:
+        names = list(parts or self.parts)
+        for name in names:
+            self.spawn(name)
+        for name in self.processes:
+            if name.startswith("api-server"):
+                url = self.parts[name].env["AIRFLOW__API__BASE_URL"].rstrip("/")
+                until(partial(self._healthy, url, names), f"Airflow to start; see the logs in {self.home}")
+
+    def _healthy(self, url: str, parts: Sequence[str]) -> bool:
+        for part, process in self.processes.items():
             if process.poll() is not None:
                 raise RuntimeError(
                     f"The {part} has stopped:\n{(self.home / f'{part}.log').read_text()[-4000:]}"
                 )
         try:
-            health = httpx.get(f"{self.url}/api/v2/monitor/health", timeout=30, trust_env=False).json()
+            health = httpx.get(f"{url}/api/v2/monitor/health", timeout=30, trust_env=False).json()
         except httpx.TransportError:
             return False
         names = {part.replace("-", "_") for part in parts}
@@ -111,8 +140,8 @@ class Stack:
     def stop(self, parts: Sequence[str] | None = None, *, kill: bool = False) -> None:
         """End these processes and all that they have started."""
         family = []
-        for part in list(self._processes) if parts is None else parts:
-            process = self._processes.pop(part)
+        for part in list(self.processes) if parts is None else parts:
+            process = self.processes.pop(part)
             with suppress(psutil.NoSuchProcess):
                 family += [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
                 process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
 import json
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +14,11 @@ CONN_ID = "vendor"
 
 
 class Vendor(Service):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, port: int = 0, host: str = "127.0.0.1") -> None:
+        super().__init__(port, host)
         self.is_up = True
+        self.script("/up", self._switch)
+        self.script("/down", self._switch)
         self.endpoint("/health", lambda call: "ok")
         self.sold_out: set[str] = set()
         self.script("/book", self._book)
@@ -27,6 +31,12 @@ class Vendor(Service):
     def endpoint(self, path: str, body: Callable[[Call], Any]) -> None:
         """Serve ``body`` as JSON, or a 503 while the vendor is down."""
         self.script(path, lambda call: Answer(body=body(call)) if self.is_up else Answer(503, "down"))
+
+    def _switch(self, call: Call) -> Answer:
+        if call.method != "POST":
+            return Answer(405, "Use POST.")
+        self.is_up = call.path == "/up"
+        return Answer(body=f"The vendor is {call.path[1:]}.")
 
     def _book(self, call: Call) -> Answer:
         what = call.query["what"]
@@ -49,3 +59,11 @@ def completion(call: Call) -> dict[str, Any]:
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000},
     }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8081)
+    print(Vendor(**vars(parser.parse_args())).url, flush=True)
+    signal.pause()

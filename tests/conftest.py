@@ -8,14 +8,17 @@ import shutil
 import tempfile
 import threading
 import traceback
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from harness import postgres, users
+from harness import fab, postgres
+from harness.client import Client
+from harness.compose import ComposeStack
+from harness.platforms import PLATFORMS
 from harness.service import Service
-from harness.stack import Stack, environment
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=["too_slow"]
@@ -29,21 +32,13 @@ class SharedAirflow(threading.Thread):
     def __init__(self):
         super().__init__(daemon=True)
         self.home = Path(tempfile.mkdtemp(prefix="blocked-tests-"))
-        on_postgres = (
-            os.environ.get("TEST_DATABASE", "postgres" if postgres.programs() else "sqlite") == "postgres"
-        )
-        self.database = postgres.Postgres() if on_postgres else None
-        env = environment(self.home, TESTS / "live" / "dags", database=self.database and self.database.url)
-        self.stack = Stack(
-            {
-                **env,
-                **users.SETTINGS,
-                # Under a path, so that every test shows that nothing assumes the host's root.
-                "AIRFLOW__API__BASE_URL": f"{env['AIRFLOW__API__BASE_URL']}/team/airflow/",
-                "AIRFLOW__CORE__PARALLELISM": "16",
-                "PYTHONPATH": f"{TESTS.parent}:{TESTS / 'dag_helpers'}",
-            }
-        )
+        name = os.environ.get("TEST_PLATFORM", "postgres" if postgres.programs() else "sqlite")
+        settings = {
+            "AIRFLOW__CORE__PARALLELISM": "16",
+            "PYTHONPATH": f"{TESTS.parent}:{TESTS / 'dag_helpers'}",
+        }
+        self.stack = PLATFORMS[name].stack(self.home, TESTS / "live" / "dags", settings)
+        self.cleanup = ExitStack()
         self.finished = threading.Event()
 
     def run(self):
@@ -51,10 +46,9 @@ class SharedAirflow(threading.Thread):
             if self.finished.wait(0.1):
                 return
         try:
-            if self.database:
-                self.database.start()
-            self.stack.migrate()
-            self.stack.start()
+            self.cleanup.enter_context(self.stack.running())
+            if isinstance(self.stack, ComposeStack):
+                fab.add_users(Client(self.stack))
             problem = ""
         except Exception:
             problem = traceback.format_exc()
@@ -64,9 +58,7 @@ class SharedAirflow(threading.Thread):
     def close(self, keep_logs):
         self.finished.set()
         self.join()
-        self.stack.stop(kill=True)
-        if self.database:
-            self.database.stop()
+        self.cleanup.close()
         if keep_logs:
             print(f"\nAirflow's logs are in {self.home}")
         else:

@@ -26,6 +26,7 @@ def answer(run, option, comment=None, **where):
     return run.airflow.http.patch(details(run, **where), json=body)
 
 
+@pytest.mark.everywhere
 def test_questions_are_asked_in_turn_and_either_way_of_answering_is_the_one_decision(airflow, start, service):
     service.script("/amount", Answer(body=100))
     run = start("questions", blocked_answers={"*": "approve"})
@@ -48,6 +49,7 @@ def test_questions_are_asked_in_turn_and_either_way_of_answering_is_the_one_deci
     assert run.select("id", "log", "and event = 'blocked.reject'")
 
 
+@pytest.mark.everywhere
 def test_an_answer_from_a_stale_page_approves_nothing(airflow, start, service):
     service.script("/amount", Answer(body=100))
     run = start("questions")

@@ -8,6 +8,7 @@ import pytest
 from harness.service import Answer, throttled
 
 
+@pytest.mark.everywhere
 def test_rate_limits_hold_no_worker_and_spend_no_retry(start, service):
     service.script("/work", *[throttled(20)] * 5, 200)
     run = start("two_attempts")
@@ -89,6 +90,7 @@ def test_a_gateway_error_on_a_write_also_spends_an_attempt(start, service):
     assert second.at - first.at >= 10
 
 
+@pytest.mark.everywhere
 def test_racing_tasks_get_exactly_the_plans_retries(start, service):
     service.script("/work", 500)
     run = start("shared_budget")
@@ -99,6 +101,7 @@ def test_racing_tasks_get_exactly_the_plans_retries(start, service):
     assert "retry_budget=3" in run.log()
 
 
+@pytest.mark.everywhere
 def test_a_kill_is_a_crash_and_no_retry(start, service):
     service.script("/work", Answer(body="die"), 500, 200)
     run = start("one_crash")
@@ -204,6 +207,7 @@ def test_a_plans_timeout_ends_every_node_but_teardowns(start, service):
     assert run.show("parked")["ending"] == run.show("running")["ending"] == "plan_timeout"
 
 
+@pytest.mark.everywhere
 def test_a_clear_gives_a_fresh_budget(start, service):
     service.script("/work", 500, 500, 500, 200)
     run = start("two_attempts")

@@ -45,6 +45,7 @@ def test_one_outage_is_one_probe_and_a_gradual_release(airflow, start, service):
     assert [wave.size for wave in released if wave.size > 1][1:3] in ([8, 16], [7, 16], [8, 15])
 
 
+@pytest.mark.everywhere
 def test_with_no_probe_the_canary_rotates(start, service):
     service.script("/work", 503)
     run = start("canary")
@@ -105,6 +106,7 @@ def test_starts_keep_to_the_rate(start):
     assert min((after - before).total_seconds() for before, after in pairwise(starts)) >= 3
 
 
+@pytest.mark.everywhere
 def test_no_more_run_at_once_than_the_concurrency(start, service):
     release = threading.Event()
     service.script("/work", lambda call: release.wait(600) and 200)
@@ -165,6 +167,7 @@ def test_equal_triggers_are_one_cause_whose_lead_is_replaced(airflow, start, ser
     assert [run.xcom("item", map_index=index) for index in succeeded] == succeeded
 
 
+@pytest.mark.everywhere
 def test_a_refused_login_is_not_hammered_and_goes_on_when_it_is_mended(airflow, start, service):
     right = "Basic " + base64.b64encode(b"user:right").decode()
     service.script("/login", lambda call: 200 if call.headers["Authorization"] == right else 401)

@@ -1,3 +1,5 @@
+import pytest
+
 from harness.service import Answer, throttled
 
 
@@ -68,6 +70,7 @@ def test_a_result_that_cannot_be_stored_names_the_step_and_the_type(start, servi
     assert len(service.calls("/fetch")) == 1
 
 
+@pytest.mark.everywhere
 def test_a_result_that_holds_a_secret_is_stored_encrypted(airflow, start, service):
     airflow.connect("remembered", 1, password="swordfish-swordfish")
     service.script("/work", throttled(3600), 200)
@@ -79,6 +82,7 @@ def test_a_result_that_holds_a_secret_is_stored_encrypted(airflow, start, servic
     assert (run.xcom("work"), len(service.calls("/login"))) == (len("session for swordfish-swordfish"), 1)
 
 
+@pytest.mark.everywhere
 def test_a_spent_limit_blocks_until_it_is_raised_and_a_replay_is_free(airflow, start, service):
     run = start("capped")
     run.wait_parked()

@@ -37,6 +37,7 @@ def test_a_kill_outside_the_call_needs_nobody(start, service, point):
         ("after_call", 1, ["--happened", "--result", '"by hand"'], "by hand"),
     ],
 )
+@pytest.mark.everywhere
 def test_a_kill_inside_the_call_is_in_doubt_until_a_person_says(
     airflow, start, service, point, calls, verdict, result
 ):
@@ -94,6 +95,7 @@ def test_a_receipt_outlives_a_long_block_the_state_stores_cleaning_and_a_clear(a
     assert (len(service.calls("/work")), len(service.calls("/pay"))) == (3, 1)
 
 
+@pytest.mark.everywhere
 def test_two_tasks_that_reach_one_key_make_one_call(start, service):
     release = threading.Event()
     service.script("/pay", lambda call: release.wait(600) and Answer(body="receipt-1"))
@@ -149,6 +151,7 @@ def cancelled(service):
     return [call.query["what"] for call in service.calls("/cancel", 200)]
 
 
+@pytest.mark.everywhere
 def test_a_failed_plan_is_undone_newest_first_and_a_rerun_does_the_work_anew(airflow, start, service):
     service.script("/book", Answer(body="B1"), Answer(body="B2"), 200)
     service.script("/confirm", 400, 200)
@@ -208,6 +211,7 @@ def generation(run, number):
     return successor
 
 
+@pytest.mark.everywhere
 def test_generations_start_once_through_kills_and_keep_their_receipts(airflow, start, service):
     service.script("/point/before_continue", *DIE_ONCE)
     run = start("generations", turns=3, die_continuing=True)

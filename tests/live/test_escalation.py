@@ -51,6 +51,7 @@ def test_the_sla_runs_on_through_a_crash(airflow, start, service):
     )
 
 
+@pytest.mark.everywhere
 def test_an_acknowledged_block_passes_to_nobody(airflow, start, service):
     service.script("/work", throttled(75), 200)
     run = start("escalating")

@@ -53,6 +53,7 @@ def test_fail_fast_starts_nothing_more_and_lets_running_tasks_finish(start, serv
     assert service.calls("/after_right") == []
 
 
+@pytest.mark.everywhere
 def test_cancel_ends_everything_but_teardowns(airflow, start, service):
     for path in ("/left", "/right", "/parked"):
         service.script(path, throttled(3600))
@@ -89,7 +90,8 @@ def test_no_block_is_orphaned(airflow, start, service, deed):
     if deed == "clear":
         run.clear("work")
     elif deed == "delete":
-        airflow.rest("DELETE", f"{run.path}/taskInstances/work")
+        # The run, as the scheduler may make a deleted instance anew. REST refuses while it is running.
+        airflow.sql("delete from dag_run where run_id = :id", id=run.run_id)
     else:
         run.mark("work", deed)
     query = "select outcome from blocked_block where id = :id"
@@ -146,6 +148,7 @@ def test_repeated_listener_hooks_change_nothing(airflow, start, service):
     ]
 
 
+@pytest.mark.everywhere
 def test_signals_reach_waits_gates_and_plain_triggers(airflow, start):
     run = start("signals")
     assert "kept" in airflow.cli("signal", *run.ids, "early")

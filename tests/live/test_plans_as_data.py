@@ -61,6 +61,7 @@ def test_nodes_run_side_by_side_wait_behind_a_block_and_resume_after_a_failure(s
     )
 
 
+@pytest.mark.everywhere
 def test_a_replan_is_the_next_generation_and_repeats_nothing(start, service, airflow):
     pay = {"id": "pay", "tool": "pay", "args": {"what": "hotel"}}
     mail = {"id": "mail", "tool": "echo", "args": {"paid": "${pay}"}}

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from harness import postgres
 from harness.client import Client
 from harness.service import Service
-from harness.stack import LOCAL, Stack, environment
+from harness.stack import Part, Stack, environment
 
 
 @pytest.fixture(scope="session")
@@ -48,13 +47,10 @@ def airflow(tmp_path_factory, fallback):
             "FALLBACK_URL": fallback.url,
         }
     )
-    with ExitStack() as cleanup:
-        if database:
-            database.start()
-            cleanup.callback(database.stop)
-        cleanup.callback(stack.stop, kill=True)
-        stack.migrate()
-        stack.start((*LOCAL, "worker"))
+    worker = ["airflow", "celery", "worker", "--skip-serve-logs", "--without-mingle", "--without-gossip"]
+    stack.parts["worker"] = Part(worker, stack.env)
+    stack.servers = [database] if database else []
+    with stack.running():
         yield Client(stack)
 
 

@@ -12,7 +12,7 @@ import pytest
 from harness.client import PARKED
 from harness.service import Service
 
-pytestmark = pytest.mark.xdist_group("board_access")
+pytestmark = [pytest.mark.xdist_group("board_access"), pytest.mark.everywhere]
 
 HOSTILE = "<script>alert(1)</script>\x1b[2J\u202e[bold]{{ 7*7 }}'\"%_" + "x" * 5000
 BODIES = {

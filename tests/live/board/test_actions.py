@@ -5,6 +5,7 @@ def path_of(run):
     return f"/dags/{run.dag_id}/runs/{run.run_id}"
 
 
+@pytest.mark.everywhere
 def test_each_thing_that_needs_a_person_is_settled_through_rest(start, service, admin, as_user):
     service.script("/pay", 500)
     run = start("board_needs_people", approvers=["admin"])

@@ -4,7 +4,7 @@ import pytest
 
 from harness.service import Answer
 
-pytestmark = pytest.mark.browser
+pytestmark = pytest.mark.tools
 
 
 def test_someone_on_call_finds_a_blocked_task_reads_why_resumes_it_and_sees_it_succeed(

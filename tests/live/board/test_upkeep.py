@@ -11,6 +11,7 @@ from harness.service import Answer
 from harness.waiting import until
 
 
+@pytest.mark.everywhere
 def test_clean_prunes_history_and_nothing_that_keeps_an_effect_from_repeating(airflow, start, service, admin):
     def clean(*options):
         return airflow.blocked("clean", "-d", "board_cleaned", "--older-than", "0s", *options)
