@@ -13,6 +13,7 @@ from harness import docs
 #: In the order of the table.
 NAMES = (
     "outage",
+    "large_outage",
     "rate_limit",
     "crowd",
     "overhead",

@@ -25,11 +25,8 @@ def airflow_with(*dag_files: str, **settings: str) -> Iterator[tuple[Client, Ser
         for name in dag_files:
             shutil.copy(DAGS / name, home / "dags")
         service, database = cleanup.enter_context(closing(Service())), Postgres()
-        database.start()
-        cleanup.callback(database.stop)
         env = environment(home, home / "dags", database=database.url)
         stack = Stack({**env, "SERVICE_URL": service.url, "AIRFLOW_CONN_SERVICE": service.url, **settings})
-        cleanup.callback(stack.stop, kill=True)
-        stack.migrate()
-        stack.start()
+        stack.servers = [database]
+        cleanup.enter_context(stack.running())
         yield Client(stack), service

@@ -11,6 +11,6 @@ def work(number):
 
 
 with DAG("crowd"):
-    for name, count in {"a": 667, "b": 667, "c": 666}.items():
-        needs = Dependency(name, probe=HttpHealthTrigger("service", "health"), recheck="10m")
-        task.blockable(work, task_id=name, needs=needs).expand(number=list(range(count)))
+    for name in "abcde":
+        needs = Dependency(name, probe=HttpHealthTrigger("service", "health"))
+        task.blockable(work, task_id=name, needs=needs).expand(number=list(range(1000)))

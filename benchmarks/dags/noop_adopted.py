@@ -1,7 +1,7 @@
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, chain, task
 
 from airflow_blocked import Plan
 
 with DAG("adopted") as dag:
-    task(lambda: None, task_id="noop")()
+    chain(*(task(lambda: None, task_id=f"noop_{n}")() for n in range(6)))
 Plan(retry_budget=10, timeout="1h").apply(dag)

@@ -1,4 +1,4 @@
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, chain, task
 
 with DAG("guarded") as dag:
-    task.blockable(lambda: None, task_id="noop")()
+    chain(*(task.blockable(lambda: None, task_id=f"noop_{n}")() for n in range(6)))

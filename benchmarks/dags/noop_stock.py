@@ -1,4 +1,4 @@
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, chain, task
 
 with DAG("stock") as dag:
-    task(lambda: None, task_id="noop")()
+    chain(*(task(lambda: None, task_id=f"noop_{n}")() for n in range(6)))

@@ -15,4 +15,5 @@ for dag_id, needs in {
     "probe": Dependency("probe", probe=HttpHealthTrigger("service", "health")),
 }.items():
     with DAG(dag_id):
-        task.blockable(work, needs=needs).expand(number=list(range(100)))
+        numbers = task(lambda dag_run: list(range(dag_run.conf["count"])), task_id="numbers")()
+        task.blockable(work, needs=needs).expand(number=numbers)
