@@ -90,6 +90,17 @@ def test_deferrable_operator(judge, reply, connect, with_deferral, method, statu
     assert judge(with_deferral, method) == replace(expected, from_trigger_event=True)
 
 
+def test_deferrable_operator_passes_on_the_servers_delay(judge, reply, connect, with_deferral):
+    connect(reply(429, {"Retry-After": 7}))
+    expected = replace(THROTTLED, retry_after=timedelta(seconds=7), from_trigger_event=True)
+    assert judge(with_deferral, "GET") == expected
+
+
+def test_deferrable_operator_has_no_connection(judge, with_deferral):
+    expected = replace(DENIED, missing=Credential("connection", "api"), from_trigger_event=True)
+    assert judge(with_deferral, "GET") == expected
+
+
 def test_deferrable_operator_cannot_connect(judge, connect, with_deferral, closed_port):
     connect(f"http://127.0.0.1:{closed_port}")
     assert judge(with_deferral, "POST") == replace(NEVER_CONNECTED, from_trigger_event=True)

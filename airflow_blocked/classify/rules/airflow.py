@@ -22,7 +22,8 @@ _NO_CONNECTION = re.compile(r"The conn_id `(.*)` isn't defined")
 _NO_VARIABLE = re.compile(r"Variable (.*) not found")
 _TRIGGER_FAILED = re.compile(
     r"Unexpected error in the operation: "
-    r"(?:(?P<status>\d{3}):|Cannot connect to host .* \[Connect call failed)"
+    r"(?:(?P<status>\d{3}):|Cannot connect to host .* \[Connect call failed"
+    r"|The conn_id `(?P<conn_id>.*)` isn't defined$)"
 )
 
 
@@ -49,9 +50,15 @@ def _trigger_event(error: Any, now: datetime) -> Finding:
         return None
     verdict = meanings.NEVER_CONNECTED
     if match["status"]:
+        hint = dig(error, "retry_after")
         verdict = by_status(
-            int(match["status"]), now, idempotent=is_idempotent_method(_operator_method(error))
+            int(match["status"]),
+            now,
+            headers={} if hint is None else {"Retry-After": hint},
+            idempotent=is_idempotent_method(_operator_method(error)),
         )
+    elif match["conn_id"]:
+        verdict = replace(meanings.DENIED, missing=Credential("connection", match["conn_id"]))
     return replace(verdict, from_trigger_event=True)
 
 
