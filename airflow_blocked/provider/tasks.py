@@ -68,6 +68,11 @@ def never_runs(task: Task) -> bool:
     return bool(task.inherits_from_empty_operator)
 
 
+def pokes_in_worker(task: BaseOperator) -> bool:
+    """A sensor in poke mode. Asked without importing the sensor's class, which takes time."""
+    return getattr(task, "_is_sensor", False) and getattr(task, "mode", None) == "poke"
+
+
 def heed_holds(task: MappedOperator) -> None:
     """Only of a mapped sensor does the scheduler read reschedule requests before an instance's first try."""
     task._is_sensor = True

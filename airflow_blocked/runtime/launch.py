@@ -49,7 +49,7 @@ from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
 from airflow_blocked.provider.marks import RESUME_METHOD
-from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, results
+from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, results, sensing
 from airflow_blocked.runtime.activity import Activity
 from airflow_blocked.runtime.client import Client
 from airflow_blocked.runtime.node import Node, connection_ids
@@ -166,7 +166,8 @@ class Launch:
             try:
                 with observer.around_body():
                     if entry == "start" or continuation is None:
-                        return self.task.execute(context=self.context)
+                        with sensing.one_timeout(self.task, self.context):
+                            return self.task.execute(context=self.context)
                     return self.task.resume_execution(*continuation, self.context)
             except ContinueAsNew as ending:
                 return self._continue(ending.state)

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import time
 from datetime import datetime, timedelta, timezone
 
@@ -11,12 +12,14 @@ from airflow.sdk import DAG, Variable, task, task_group
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from airflow_blocked import (
+    Blocked,
     Dependency,
     Escalation,
     GateOperator,
     Plan,
     Retry,
     approve,
+    blockable,
     continue_as_new,
     effect,
     restore,
@@ -257,6 +260,30 @@ def test_sensors_triggers_and_sleeps_are_on_the_virtual_clock(simulate):
         )
     run = simulate(dag, start=START)
     assert (run.state, run.elapsed // MINUTE) == ("success", 9 * 60)
+
+
+@pytest.mark.parametrize("mode", ["poke", "reschedule"])
+@pytest.mark.parametrize(("soft_fail", "state"), [(False, "failed"), (True, "cancelled")])
+def test_a_sensor_times_out_though_it_blocks_again_and_again(simulate, mode, soft_fail, state):
+    pokes = itertools.count(1)
+
+    def is_there():
+        if next(pokes) % 3 == 0:
+            raise Blocked("external_rate_limit", "Slow down.", retry_after="1m")
+        return False
+
+    with DAG("throttled_sensor") as dag:
+        blockable(PythonSensor)(
+            task_id="wait",
+            python_callable=is_there,
+            mode=mode,
+            poke_interval=600,
+            timeout=HOUR,
+            soft_fail=soft_fail,
+        )
+    run = simulate(Plan(timeout="6h").apply(dag))
+    assert run.states == {"wait": state}
+    assert HOUR <= run.elapsed < 1.5 * HOUR
 
 
 def test_a_task_that_starts_in_the_triggerer(simulate):
