@@ -54,7 +54,7 @@ def is_data(value: object) -> bool:
     return dataclasses.is_dataclass(value) or hasattr(type(value), "__pydantic_fields__")
 
 
-def _is_handle(kind: type) -> bool:
+def is_handle(kind: type) -> bool:
     """A client, hook, session or lock: a way to reach something, whose state is no part of a call's input."""
     return any(hasattr(kind, name) for name in _MARKS_OF_A_HANDLE) or kind.__name__.endswith(
         _NAMES_OF_A_HANDLE
@@ -91,7 +91,7 @@ def _content(value: Any) -> object:
     attributes = getattr(value, "__dict__", {})
     if isinstance(attributes.get("_content"), bytes):  # An HTTP response that has been read.
         return attributes["_content"]
-    if _is_handle(kind):
+    if is_handle(kind):
         return {name: each for name, each in attributes.items() if name.endswith("conn_id")}
     if kind.__repr__ is not object.__repr__:
         return _ADDRESS.sub("", repr(value))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import msgspec
 from msgspec import Raw
 
-#: What happened; the step that it happened within, or ""; the step or cursor; its place in the order in
-#: which calls began; the value. A stored format.
+#: What happened; the step that it happened within, or for a cursor the loop, or ""; the step or cursor; its
+#: place in the order in which calls began; the value. A stored format.
 Entry = tuple[Literal["step", "forget", "save"], str, str, int, Raw]
 #: One call of a step: what it is within, its key and its turn.
 Call = tuple[str, str, int]
@@ -38,11 +38,14 @@ class Replay:
         found: dict[str, dict[str, dict[int, Raw]]] = defaultdict(lambda: defaultdict(dict))
         self._cursors: dict[str, Raw] = {}
         self._saves: dict[str, list[int]] = defaultdict(list)
+        self._loops: dict[str, str] = {}
+        #: For each loop that goes on from its cursor, the turn at which its last whole round ended.
+        self._resumed: dict[str, int] = {}
         self.last_turn = 0
         for kind, within, key, turn, value in entries:
             self.last_turn = max(self.last_turn, turn)
             if kind == "save":
-                self._cursors[key] = value
+                self._cursors[key], self._loops[key] = value, within
                 self._saves[key].append(turn)
             elif kind == "step":
                 found[within][key][turn] = value
@@ -56,8 +59,15 @@ class Replay:
             for key, turns in steps.items()
         }
 
-    def take(self, within: str, key: str) -> tuple[int, Raw] | None:
+    def take(
+        self, within: str, key: str, loops: Callable[[], Iterable[str]] = tuple
+    ) -> tuple[int, Raw] | None:
+        """``loops`` gives those that the call is made in."""
         results = self._results.get((within, key))
+        if results and self._resumed:
+            ended = max((self._resumed.get(loop, 0) for loop in loops()), default=0)
+            while results and results[-1][0] < ended:
+                results.pop()
         return results.pop() if results else None
 
     def is_last(self, within: str, key: str) -> bool:
@@ -74,6 +84,9 @@ class Replay:
         """The body skips the rounds before this cursor, so it must skip the equal calls of those rounds."""
         if not (saves := self._saves.pop(key, None)):
             return
+        if loop := self._loops[key]:
+            self._resumed[loop] = saves[-1]
+        # A call that was made in several rounds belongs to the loop, though it is made in another thread.
         for results in self._results.values():
             if results and bisect(saves, results[0][0]) > bisect(saves, results[-1][0]):
                 results[:] = [each for each in results if each[0] > saves[-1]]

@@ -7,10 +7,14 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
+
+from airflow.sdk import BaseOperator
 
 from airflow_blocked.core.errors import Waiting
-from airflow_blocked.core.fingerprint import is_data
+from airflow_blocked.core.fingerprint import is_data, is_handle
 from airflow_blocked.core.protocol import Sync
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider import runner
@@ -38,14 +42,23 @@ def is_async(function: Callable[..., Any]) -> bool:
 
 
 def made_with(function: Callable[..., Any]) -> list[object]:
-    """What tells apart the functions that one factory makes. Within a body, such values differ by launch."""
-    if launches.active():
-        return []
+    """What tells apart the functions that one factory, or one loop, makes."""
     values = []
     for cell in inspect.unwrap(function).__closure__ or ():
         with suppress(ValueError):
             values.append(cell.cell_contents)
     return [value for value in values if isinstance(value, str | int | Enum)]
+
+
+def names_of(owner: object) -> dict[str, object]:
+    """What tells a method's ``self`` from another of its class. Its other state may differ by launch."""
+    if isinstance(owner, BaseOperator) or is_handle(type(owner)):
+        return {}
+    return {
+        name: value
+        for name, value in getattr(owner, "__dict__", {}).items()
+        if isinstance(value, str | Enum | UUID | PurePath) or (isinstance(value, int) and name.endswith("id"))
+    }
 
 
 def input_of(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from msgspec import Raw
 from airflow_blocked.core import journal
 from airflow_blocked.core.journal import Call, Entry, Replay
 from airflow_blocked.core.protocol import Batch, JournalPage
-from airflow_blocked.runtime import results
+from airflow_blocked.runtime import loops, results
 
 _BATCH_BYTES = 2**20
 
@@ -70,7 +70,7 @@ class Memory:
     def recall(self, within: str, key: str) -> Raw | None:
         with self.lock:
             self.keep_last()
-            if (found := self._replay.take(within, key)) is None:
+            if (found := self._replay.take(within, key, loops.around_call)) is None:
                 return None
             self._last, self._last_is_new = (within, key, found[0]), False
             return found[1]
@@ -92,7 +92,7 @@ class Memory:
             if self._replay.cursor(key) == Raw(value):
                 return False
             self._replay.move_cursor(key, Raw(value))
-            self._write(("save", "", key, self.next_turn(), Raw(value)))
+            self._write(("save", next(loops.around_call(), ""), key, self.next_turn(), Raw(value)))
             self._progress = True
             return True
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.runtime import calls, observer, results
+from airflow_blocked.runtime import launch as launches
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.launch import Launch
 
@@ -23,7 +24,8 @@ _UNKNOWN = object()
 class _Step:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._made_with = calls.made_with(function)
+        # One that is made in a body closes over variables that the body goes on changing.
+        self._made_with = None if launches.active() else calls.made_with(function)
         self.title = f"Step {function.__name__}"
         self.result_title = f"The result of step {function.__name__}"
 
@@ -40,9 +42,13 @@ class _Step:
         return fingerprint([self.function.__qualname__, source, self._made_with])
 
     def key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-        return fingerprint(
-            (self._identity, within.get(), *calls.input_of(self._bind(*args, **kwargs)).values())
-        )
+        arguments = self._bind(*args, **kwargs)
+        parts = [self._identity, within.get(), *calls.input_of(arguments).values()]
+        if self._made_with is None:
+            parts.append(calls.made_with(self.function))
+        if "self" in arguments:
+            parts.append(calls.names_of(arguments["self"]))
+        return fingerprint(parts)
 
     def launch(self) -> Launch | None:
         # Within an effect, the receipt is the memory.
