@@ -58,7 +58,7 @@ def hand_out(tx: Transaction, node: Node) -> tuple[Letter, ...]:
         letters.append(
             Letter(
                 id=message.id,
-                event=wording.event_of(tx, message).model_dump(mode="json"),
+                event=wording.event_of(tx, message, key).model_dump(mode="json"),
                 chain=message.chain,
                 levels=message.levels,
                 reached=message.reached,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from sqlalchemy import select
 
 from airflow_blocked.core.fingerprint import digest
-from airflow_blocked.core.protocol import Answer, AwaitSignal, Failure
+from airflow_blocked.core.protocol import Answer, AwaitSignal, Failure, Sealed
 from airflow_blocked.core.states import Reason
 from airflow_blocked.ledger import blocks, plans
 from airflow_blocked.ledger.blocks import Obstruction
@@ -17,6 +18,10 @@ from airflow_blocked.ledger.transaction import Transaction
 
 def find(tx: Transaction, plan: Plan, name: str) -> Signal | None:
     return tx.session.scalar(select(Signal).where(Signal.plan_id == plan.id, Signal.key == digest(name)))
+
+
+def _payload(tx: Transaction, signal: Signal) -> Any:
+    return json.loads(tx.airflow.unseal(signal.payload) or "null")
 
 
 def _wait(tx: Transaction, node: Node, name: str) -> Wait | None:
@@ -44,7 +49,7 @@ def answer(tx: Transaction, node: Node, command: AwaitSignal) -> Answer:
         node.progress_at = tx.now
     if wait.timed_out or not signal:
         return Answer(status="timed_out")
-    return Answer(status="given", payload=signal.payload)
+    return Answer(status="given", payload=_payload(tx, signal))
 
 
 def obstruction(tx: Transaction, node: Node, name: str, failure: Failure) -> Obstruction:
@@ -62,7 +67,9 @@ def obstruction(tx: Transaction, node: Node, name: str, failure: Failure) -> Obs
 
 
 def send(tx: Transaction, plan: Plan, name: str, payload: Any) -> None:
-    tx.add(Signal(plan_id=plan.id, key=digest(name), payload=payload))
+    # Here nobody knows which values are secrets.
+    sealed = tx.airflow.seal(Sealed(json.dumps(payload), secret=True))
+    tx.add(Signal(plan_id=plan.id, key=digest(name), payload=sealed))
     if cause := blocks.open_cause(tx, plan, "signal", name):
         blocks.clear(tx, cause)
 
@@ -73,4 +80,4 @@ def fire_triggers(tx: Transaction) -> None:
         run = tx.airflow.run(dag_id, run_id)
         plan = plans.find(tx, run) if run else None
         if plan and (signal := find(tx, plan, name)):
-            tx.airflow.fire_trigger(trigger_id, {"name": name, "payload": signal.payload})
+            tx.airflow.fire_trigger(trigger_id, {"name": name, "payload": _payload(tx, signal)})

@@ -347,7 +347,7 @@ class Signal(Row):
 
     plan_id: Mapped[int] = _part_of("plan", index=False)
     key: Mapped[str] = mapped_column(Hash)
-    payload: Mapped[Any | None] = mapped_column(Json(Any))
+    payload: Mapped[str | None] = mapped_column(LongText)
 
 
 class Wait(Row):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from typing import Any
 
 from sqlalchemy import func, select
 
@@ -15,12 +16,13 @@ from airflow_blocked.ledger.transaction import Transaction
 _TASKS_NAMED = 20
 
 
-def event_of(tx: Transaction, message: Message) -> BlockEvent:
+def event_of(tx: Transaction, message: Message, chain_key: str | None = None) -> BlockEvent:
+    """With ``chain_key`` it tells only of tasks that have that escalation: other Dags may share the cause."""
     cause, chain, level = message.cause, message.chain, message.levels[-1]
-    open_blocks = tx.all(blocks.open_on(cause).order_by(Block.id).limit(_TASKS_NAMED)) if cause else []
-    shown = open_blocks or (tx.all(select(Block).where(Block.cause_id == cause.id).limit(1)) if cause else [])
+    is_shared = bool(cause and chain_key and len(cause.dag_ids) > 1)
+    shown = _blocks_shown(tx, cause, *[Block.chain_key == chain_key] * is_shared) if cause else []
     block = shown[0] if shown else None
-    node = block.node if block else message.node
+    node = block.node if block else None if is_shared else message.node
     waiting = (
         tx.session.scalar(select(func.count()).select_from(blocks.open_on(cause).subquery())) if cause else 0
     )
@@ -36,7 +38,7 @@ def event_of(tx: Transaction, message: Message) -> BlockEvent:
         cause=cause.public_id if cause else None,
         subject=cause.subject if cause else tasks[0],
         reason=cause.reason if cause else node.reason if node else None,
-        message=message.note or (cause.message if cause else ""),
+        message=message.note or (block.message if block and is_shared else cause.message if cause else ""),
         owner=message.owner,
         level=level + 1,
         next_owner=chain.levels[level + 1].owner if chain and passes_on else None,
@@ -50,6 +52,11 @@ def event_of(tx: Transaction, message: Message) -> BlockEvent:
         commands=_commands(message, block, node),
         link=link(tx, cause, node),
     ).worded()
+
+
+def _blocks_shown(tx: Transaction, cause: Cause, *conditions: Any) -> list[Block]:
+    still_open = tx.all(blocks.open_on(cause, *conditions).order_by(Block.id).limit(_TASKS_NAMED))
+    return still_open or tx.all(select(Block).where(Block.cause_id == cause.id, *conditions).limit(1))
 
 
 def _path(node: Node) -> str:

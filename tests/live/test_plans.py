@@ -161,6 +161,7 @@ def test_signals_reach_waits_gates_and_plain_triggers(airflow, start):
     assert run.wait() == "success"
     assert run.xcom("listen") == [{"amount": 5}, None]
     assert run.xcom("gate") == run.xcom("unguarded")["payload"] == {"amount": 5}
+    assert airflow.sql("select id from blocked_signal where payload like '%amount%'") == []
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,7 @@ def test_no_route_tells_a_tenant_anything_of_another_dag(scene, admin, as_user, 
     ):
         assert leak in seen_by_admin
     assert "secret" not in scene.own.log()
+    assert not [call for call in scene.service.calls("/told") if b"secret" in call.body]
 
 
 def test_a_tenant_counts_only_their_own_tasks(scene, admin, as_user):
