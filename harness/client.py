@@ -15,6 +15,12 @@ from harness.stack import PASSWORD, Stack
 from harness.waiting import until
 
 PARKED = ("deferred", "up_for_reschedule", "awaiting_input")
+_CURRENT_TRIES = "(select *, region_index as map_index from task_instance where working_set)"
+#: Queries name tables as Airflow 3.3 has them. These stand in for them where each try has its own rows.
+_SINCE_3_4 = {
+    "task_instance": f"{_CURRENT_TRIES} t",
+    "xcom": f"xcom_v2 x join {_CURRENT_TRIES} t on t.id = x.task_instance_id",
+}
 
 
 class Client:
@@ -48,6 +54,10 @@ class Client:
         with self.engine.begin() as connection:
             result = connection.execute(sqlalchemy.text(query), parameters)
             return list(result) if result.returns_rows else []
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        return _SINCE_3_4 if sqlalchemy.inspect(self.engine).has_table("xcom_v2") else {}
 
     def blocked(self, *arguments: str) -> Any:
         return json.loads(self.cli(*arguments, "-o", "json"))
@@ -90,6 +100,7 @@ class Run:
         self.path = f"/dags/{dag_id}/dagRuns/{run_id}"
 
     def select(self, columns: str, table: str, more: str = "") -> list[Any]:
+        table = self.airflow.stand_ins.get(table, table)
         query = f"select {columns} from {table} where dag_id = :dag_id and run_id = :run_id {more}"
         return self.airflow.sql(query, dag_id=self.dag_id, run_id=self.run_id)
 

@@ -77,9 +77,9 @@ class Report(_Message):
 
 
 class Done(_Message):
-    """The body returned, skipped its task, or began a wait of its own."""
+    """The body returned, skipped its task, began a wait of its own, or was put off by its own policy."""
 
-    outcome: Literal["succeeded", "skipped", "deferred", "rescheduled"]
+    outcome: Literal["succeeded", "skipped", "deferred", "rescheduled", "put_off"]
 
 
 class AwaitSignal(_Message):

@@ -104,7 +104,8 @@ def _is_over(tx: Transaction, block: Block, command: Enter) -> bool | Check:
     if block.resumed_by or block.canary or block.needs_body:
         return True
     if cause.kind == "question" and (question := questions.find(tx, block.node, cause.about)):
-        questions.absorb(tx, question)
+        if questions.absorb(tx, question):
+            questions.show(tx, question)  # This may be a later try than the one that asked.
         block.next_check_at = questions.next_look(tx, question)
         return question.status != "open"
     if cause.kind == "suspension":

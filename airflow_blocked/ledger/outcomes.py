@@ -45,6 +45,12 @@ def done(tx: Transaction, node: Node, command: Done) -> Noted:
         # Its trigger may be what makes the call, so nothing is known yet, and a block's clock runs on.
         node.state, node.has_continuation = NodeState.DEFERRED, False
         return Noted()
+    if command.outcome == "put_off":
+        # The task's own retry policy has rescheduled it after an error, which shows nothing to be mended.
+        if block := blocks.current(tx, node):
+            block.canary = False
+        node.state, node.in_body, node.has_continuation = NodeState.DEFERRED, False, False
+        return Noted()
     dependencies.note_success(tx, node, needed)
     credentials.note_success(node)
     if command.outcome == "succeeded":

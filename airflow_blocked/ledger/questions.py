@@ -141,14 +141,20 @@ def next_look(tx: Transaction, question: Question) -> datetime | None:
     return (question.closed_at or max(question.expires_at, tx.now)) + GRACE if question.expires_at else None
 
 
-def obstruction(tx: Transaction, node: Node, key: str) -> Obstruction:
-    question = find(tx, node, digest(key))
-    if question is None:
-        raise Refusal(f"The question {key!r} has not been asked.")
+def show(tx: Transaction, question: Question) -> None:
+    """Among Airflow's Required Actions. Safe to repeat."""
+    node = question.node
     if not node.plan.is_test:
         tx.airflow.show_request(
             node.address, question.options, question.subject, question.body, question.approvers
         )
+
+
+def obstruction(tx: Transaction, node: Node, key: str) -> Obstruction:
+    question = find(tx, node, digest(key))
+    if question is None:
+        raise Refusal(f"The question {key!r} has not been asked.")
+    show(tx, question)
     who = " or ".join(name for _, name in question.approvers) or "someone"
     return Obstruction(
         kind="question",

@@ -41,6 +41,7 @@ class GuardPolicy(RetryPolicy):
     @contextmanager
     def as_written(self, task: tasks.Task) -> Iterator[None]:
         """Show a cluster policy the task's real retries, and keep what it makes of them."""
+        _refuse_loop(task.task_id, task.task_group)  # It may have been put there after it was made.
         fields, node = tasks.fields_of(task), self.node
         if fields["retries"] == node.native_retries:
             fields["retries"] = node.attempts - 1
@@ -103,10 +104,23 @@ class _Alert:
         runner.run_hook(self.callback, context)
 
 
+def _refuse_loop(task_id: str, group: Any) -> None:
+    """The ledger knows a node by its task id and map index, which the passes of a loop may share."""
+    if loop := tasks.loop_around(group):
+        raise ValueError(
+            f"Task {task_id!r} is in the loop {loop!r}, where it cannot be guarded. Leave the loop's tasks "
+            "plain and the Dag without a Plan, or loop with continue_as_new."
+        )
+
+
 def new_node(
     fields: dict[str, Any], operator: Any, settings: NodeSettings, *, retries_given: bool, adopted: bool
 ) -> Node:
     """``operator`` is the task, or its class."""
+    if isinstance(operator, type):
+        _refuse_loop(fields.get("task_id", ""), fields.get("task_group"))
+    else:
+        _refuse_loop(operator.task_id, operator.task_group)
     delay = fields.get("retry_delay", tasks.DEFAULT_RETRY_DELAY)
     return Node(
         settings=settings,

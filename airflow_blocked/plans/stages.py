@@ -26,6 +26,7 @@ from airflow_blocked.plans.replanning import Replan, Setback
 from airflow_blocked.plans.settings import RunningNode
 from airflow_blocked.plans.spec import MAX_NODES, NodeSpec
 from airflow_blocked.plans.toolbox import Toolbox
+from airflow_blocked.provider import tasks
 from airflow_blocked.runtime import launch as launches
 
 #: The XCom of the check task that holds the plan that runs, as JSON text.
@@ -139,8 +140,10 @@ class PlanResultsOperator(Guard):
         before = self.dag.get_task(self.runner.check_id).get_flat_relatives(upstream=True)
         again: set[str] = set()
         for task in before:
-            is_mapped = task.is_mapped or task.get_closest_mapped_task_group()
-            if is_mapped or task.is_setup or task.is_teardown or isinstance(task, CheckPlanOperator):
+            is_many = (
+                task.is_mapped or task.get_closest_mapped_task_group() or tasks.loop_around(task.task_group)
+            )
+            if is_many or task.is_setup or task.is_teardown or isinstance(task, CheckPlanOperator):
                 again |= {task.task_id, *task.get_flat_relative_ids(upstream=False)}
         return tuple(sorted({task.task_id for task in before} - again))
 

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from airflow.listeners import hookimpl
 from airflow.listeners.listener import get_listener_manager
 from airflow.models.taskinstance import TaskInstance
-from sqlalchemy import inspect, select
+from sqlalchemy import event, inspect, select
 from sqlalchemy.orm import Session
 
 from airflow_blocked.ledger import reconcile
+from airflow_blocked.ledger.transaction import Transaction
 from airflow_blocked.provider import database, settings
 from airflow_blocked.provider.marks import GUARD_MARK
+from airflow_blocked.provider.release import SINCE_3_4
 
 log = logging.getLogger(__name__)
+
+Work = Callable[[Transaction], None]
+
+_PUT_OFF = "airflow_blocked.put_off"
 
 
 def _keep_continuation(session: Session, ti: Any) -> bool:
@@ -38,22 +46,38 @@ def _keep_continuation(session: Session, ti: Any) -> bool:
     return found is not None
 
 
-def _follow(row: Any, task: tuple[str, int] | None = None) -> None:
-    state = inspect(row, raiseerr=False)
-    if not (outer := state and state.session):
-        return
-    goes_on = task is not None and _keep_continuation(outer, row)
+def _do(outer: Session, work: Work) -> None:
     outer.flush()
     try:
         # A commit on the scheduler's own session would trip its lock guard. Nor may it wait for us.
         with Session(outer.connection(), join_transaction_mode="create_savepoint") as session:
-            tx = database.within(session, waits_for_locks=False)
-            if goes_on and task:
-                reconcile.note_never_resumed(tx, row.dag_id, row.run_id, task)
-            reconcile.run_with_tasks(tx, row.dag_id, row.run_id, task)
+            work(database.within(session, waits_for_locks=False))
             session.commit()
     except Exception:
         log.debug("Left for the watchdog.", exc_info=True)
+
+
+def _do_before_commit(outer: Session, work: Work) -> None:
+    if _PUT_OFF not in outer.info:
+        event.listen(outer, "before_commit", _catch_up)
+    outer.info.setdefault(_PUT_OFF, []).append(work)
+
+
+def _catch_up(outer: Session) -> None:
+    while outer.info[_PUT_OFF]:
+        _do(outer, outer.info[_PUT_OFF].pop())
+
+
+def _follow(row: Any, task: tuple[str, int] | None = None) -> None:
+    state = inspect(row, raiseerr=False)
+    if not (outer := state and state.session):
+        return
+    which = {"dag_id": row.dag_id, "run_id": row.run_id, "task": task}
+    if task and _keep_continuation(outer, row):
+        _do(outer, partial(reconcile.note_never_resumed, **which))
+    # 3.4 adds the row of the next try only after it has called us.
+    do = _do_before_commit if SINCE_3_4 and row.state == "up_for_retry" else _do
+    do(outer, partial(reconcile.run_with_tasks, **which))
 
 
 class Listener:

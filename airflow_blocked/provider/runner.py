@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from airflow.sdk import BaseOperator, BaseXCom
+from airflow.sdk import BaseOperator, BaseXCom, RetryDecision
 from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.callback_runner import create_executable_runner
@@ -107,6 +107,13 @@ def load_continuation(context: Any) -> Continuation:
 
 def forget_continuation(context: Any) -> None:
     context["task_state_store"].delete(_CONTINUATION_KEY)
+
+
+def reschedules(decision: RetryDecision, context: Any) -> bool:
+    """Whether Airflow, from 3.4, would answer a policy's decision with a reschedule, and spend no retry."""
+    runner: Any = task_runner
+    asks = decision.action.name == "RESCHEDULE"
+    return asks and runner._reschedule_limit_reached(context["ti"], decision, context) is None
 
 
 def has_plain_xcom() -> bool:

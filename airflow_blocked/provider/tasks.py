@@ -15,6 +15,7 @@ from airflow.sdk.definitions._internal.abstractoperator import DEFAULT_RETRIES, 
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 
 from airflow_blocked.provider.marks import GUARD_MARK
+from airflow_blocked.provider.release import SINCE_3_4, only_some_have
 
 __all__ = [
     "DEFAULT_RETRIES",
@@ -71,6 +72,14 @@ def never_runs(task: Task) -> bool:
 def pokes_in_worker(task: BaseOperator) -> bool:
     """A sensor in poke mode. Asked without importing the sensor's class, which takes time."""
     return getattr(task, "_is_sensor", False) and getattr(task, "mode", None) == "poke"
+
+
+def loop_around(group: Any) -> str | None:
+    """The id of the loop that a task group is, or is in."""
+    loop = only_some_have("sdk.definitions._internal.loop").LoopTaskGroup if SINCE_3_4 else ()
+    while group is not None and not isinstance(group, loop):
+        group = group.parent_group
+    return None if group is None else str(group.group_id)
 
 
 def heed_holds(task: MappedOperator) -> None:

@@ -57,7 +57,7 @@ from airflow_blocked.runtime.node import Node, connection_ids
 log = logging.getLogger("airflow_blocked")
 
 T = TypeVar("T")
-Outcome = Literal["succeeded", "skipped", "deferred", "rescheduled"]
+Outcome = Literal["succeeded", "skipped", "deferred", "rescheduled", "put_off"]
 
 #: What a run of the body counts as against the time that a launch may sleep, so that none loops hot.
 _LEAST_SLEEP = timedelta(seconds=1)
@@ -107,6 +107,7 @@ class Launch:
         self.escalation: Escalation | None = None
         self._own_policy = own_policy
         self._own_timeout = self.task.execution_timeout
+        #: What Airflow is to do about the error: as the ledger says, or the reschedule of the task's policy.
         self._decision: RetryDecision | None = None
         self._slept = timedelta(0)
         self._in_body = self._has_watched = False
@@ -216,7 +217,7 @@ class Launch:
 
     def _done(self, outcome: Outcome) -> None:
         # One of a crowd that a dependency has released also frees its slot for the next.
-        if outcome in ("deferred", "rescheduled") or self.node.settings.needs:
+        if outcome in ("deferred", "rescheduled", "put_off") or self.node.settings.needs:
             runner.have_exit_noticed()
         # The work is done whether or not the ledger hears of it. The watchdog would find it.
         try:
@@ -256,6 +257,8 @@ class Launch:
                 decision = self._own_policy.evaluate(
                     error, self.client.attempt, self.node.attempts - 1, self.context
                 )
+                if runner.reschedules(decision, self.context):
+                    self._decision = decision
                 return failures.with_policy(failure, decision, self.node)
             except Exception:
                 log.exception("The task's retry_policy failed, and is passed over.")
@@ -269,6 +272,9 @@ class Launch:
         if not is_outage:
             memory.forget_last(self.activity.source_of(error))  # The code may have stopped on its result.
         memory.keep_last()
+        if self._decision:
+            self._done("put_off")
+            raise error
         entry = self.go.entry if self.go else "start"
         in_continuation = entry != "start" and failure.verdict.reason is not None
         if in_continuation and entry == "resumed":
@@ -370,6 +376,9 @@ class Launch:
         if isinstance(error, LedgerUnreachable):
             return RetryDecision.retry(reason=str(error))  # The next try settles this one, as a crash.
         failure = self._describe(error)
+        if self._decision:
+            self._done("put_off")
+            return self._decision
         if failure.verdict.reason is not Reason.NON_RETRYABLE_ERROR:
             # The body may have run to its end, so another run is never free.
             failure = Failure(failure.message, Verdict(), final=failure.final, delay=failure.delay)

@@ -5,7 +5,8 @@ from uuid import uuid4
 
 import msgspec
 import pytest
-from sqlalchemy import text
+from sqlalchemy import NullPool, text
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session
 
 from airflow_blocked.core.protocol import (
@@ -68,7 +69,7 @@ class Worker:
 
 
 @pytest.fixture
-def launch(server, engine):
+def launch(server, engine, monkeypatch):
     from airflow.api_fastapi.common.db.common import _get_session
 
     def session():
@@ -76,6 +77,9 @@ def launch(server, engine):
             yield session
             session.commit()
 
+    # From 3.4, authentication reads the task's row in a session of its own.
+    same_database = create_async_engine(engine.url.set(drivername="sqlite+aiosqlite"), poolclass=NullPool)
+    monkeypatch.setattr("airflow.settings.AsyncSession", async_sessionmaker(same_database))
     server.app.dependency_overrides[_get_session] = session
     return lambda ti_id: Worker(server, ti_id)
 

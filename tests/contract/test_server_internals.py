@@ -9,7 +9,7 @@ from airflow.jobs.job import Job
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.trigger import Trigger
-from sqlalchemy import select
+from sqlalchemy import select, text
 from sqlalchemy.orm import Session
 
 from airflow_blocked import Plan, SignalTrigger
@@ -107,11 +107,11 @@ def test_airflow_reads_the_reschedule_date_that_we_move(metadata, add_task):
 def test_airflow_obeys_the_retry_delay_that_we_override(metadata, add_task):
     from airflow.serialization.definitions.baseoperator import SerializedBaseOperator
 
-    ti_id = add_task(state="up_for_retry", end_date=LATER)
+    ti_id = add_task(state="up_for_retry", end_date=datetime.now(timezone.utc))
     metadata.retry_now(metadata.task(ADDRESS))
     ti = metadata.session.get(TaskInstance, ti_id)
     ti.task = SerializedBaseOperator(task_id="work")
-    assert ti.next_retry_datetime() == LATER
+    assert ti.next_retry_datetime() <= datetime.now(timezone.utc)
 
 
 def test_an_event_submitted_for_a_trigger_resumes_its_task(metadata, add_task):
@@ -128,8 +128,25 @@ def test_a_failed_task_can_be_put_back(metadata, add_task):
     failed = metadata.task(ADDRESS)
     assert metadata.put_back(failed)
     again = metadata.task(ADDRESS)
-    assert again.state == "up_for_retry"
+    assert (again.state, again.try_number) == ("up_for_retry", failed.try_number)
     assert again.id != failed.id
+    assert metadata.tasks("dag", "run") == [again]
+
+
+def test_a_cleared_task_is_one_task_that_has_not_begun_its_next_try(metadata, add_task):
+    add_task(state="success")
+    assert metadata.clear_if_ended(ADDRESS)
+    assert [(task.state, task.try_number) for task in metadata.tasks("dag", "run")] == [(None, 1)]
+
+
+def test_an_answer_outlives_the_try_that_asked(metadata, add_task):
+    add_task(state="failed")
+    metadata.session.execute(text("pragma foreign_keys = on"))  # As Airflow has it.
+    options = ("Yes", "No")
+    metadata.show_request(ADDRESS, options, "Ship?", None, ())
+    assert metadata.give_answer(ADDRESS, options, "Yes", "admin", None)
+    assert metadata.put_back(metadata.task(ADDRESS))
+    assert metadata.answer_to(ADDRESS, options) == ("Yes", "admin", None)
 
 
 def test_a_queued_callback_names_its_try_where_we_look(metadata, add_task):

@@ -43,3 +43,28 @@ def start(airflow, service):
     for run in runs:
         if run.select("id", "dag_run", "and state in ('queued', 'running')"):
             airflow.rest("PATCH", run.path, {"state": "failed"})
+
+
+@pytest.fixture
+def fail_falsely(airflow):
+    """Do to a run's only task what the scheduler does on a state mismatch, with or without our listener."""
+    from airflow.listeners.listener import get_listener_manager
+    from airflow.models.dagbag import DBDagBag
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    from airflow_blocked.provider.listener import Listener
+
+    def fail(run, heard=False):
+        listener = Listener() if heard else object()
+        get_listener_manager().add_listener(listener)
+        try:
+            with create_session() as session:
+                ti = session.scalar(select(TaskInstance).where(TaskInstance.run_id == run.run_id))
+                ti.task = DBDagBag().get_dag_for_run(ti.dag_run, session=session).get_task(ti.task_id)
+                ti.handle_failure(error="state mismatch", session=session)
+        finally:
+            get_listener_manager().pm.unregister(listener)
+
+    return fail

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness.service import Answer
+from airflow_blocked.provider.release import SINCE_3_4
+from harness.service import Answer, throttled
 
 
 def details(run, task="work", map_index=-1):
@@ -24,6 +25,28 @@ def question(run, subject):
 def answer(run, option, comment=None, **where):
     body = {"chosen_options": [option], "params_input": {"comment": comment}}
     return run.airflow.http.patch(details(run, **where), json=body)
+
+
+def test_a_question_is_still_shown_after_airflow_has_failed_the_try_that_asked(start, service, fail_falsely):
+    service.script("/amount", Answer(body=100))
+    run = start("questions")
+    asked = question(run, "Pay 100?")
+    fail_falsely(run)
+    assert question(run, "Pay 100?")["options"] == asked["options"]
+    assert answer(run, asked["options"][0]).status_code == 200
+    question(run, "And a tip?")
+
+
+@pytest.mark.skipif(not SINCE_3_4, reason="request_input() needs Airflow 3.4")
+def test_airflows_own_question_is_asked_once_beside_ours_and_a_block(start, service):
+    service.script("/work", throttled(15), 200)
+    run = start("both_kinds_of_question")
+    question(run, "Which size?")
+    chosen = {"chosen_options": ["Large"], "params_input": {}}
+    assert run.airflow.http.patch(details(run), json=chosen).status_code == 200
+    assert answer(run, question(run, "Ship Large?")["options"][0]).status_code == 200
+    assert run.wait() == "success"
+    assert (run.xcom("work"), len(service.calls("/quote")), run.tries()) == ("Large", 1, {1})
 
 
 @pytest.mark.everywhere

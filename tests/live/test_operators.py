@@ -2,6 +2,11 @@ import pytest
 
 from harness.service import Answer, throttled
 
+FALSE_FAILURES = (
+    "select e.id from blocked_event e join blocked_plan p on p.id = e.plan_id "
+    "where p.run_id = :run_id and e.kind = 'false_failure'"
+)
+
 
 @pytest.mark.parametrize("dag_id", ["job_defer", "job_reschedule", "job_adopted"])
 def test_a_job_is_submitted_once_though_its_collection_blocks(start, service, dag_id):
@@ -98,31 +103,18 @@ def test_tasks_added_after_the_plan_are_adopted_too(start, service):
     assert len(service.calls("/work")) == 3
 
 
-def test_a_job_is_submitted_once_though_airflow_fails_its_task_on_the_way_back(airflow, start, service):
-    from airflow.listeners.listener import get_listener_manager
-    from airflow.models.dagbag import DBDagBag
-    from airflow.models.taskinstance import TaskInstance
-    from airflow.utils.session import create_session
-    from sqlalchemy import select
-
-    from airflow_blocked.provider.listener import Listener
-
+def test_a_job_is_submitted_once_though_airflow_fails_its_task_on_the_way_back(
+    airflow, start, service, fail_falsely
+):
     service.script("/status", 404)
     run = start("job_interrupted")
     run.wait_parked()
     airflow.pause(run.dag_id)
     service.script("/status", 200)
     run.wait_for("job", "scheduled")
-
-    # What the scheduler does on a state mismatch.
-    get_listener_manager().add_listener(listener := Listener())
-    try:
-        with create_session() as session:
-            ti = session.scalar(select(TaskInstance).where(TaskInstance.run_id == run.run_id))
-            ti.task = DBDagBag().get_dag_for_run(ti.dag_run, session=session).get_task("job")
-            ti.handle_failure(error="state mismatch", session=session)
-    finally:
-        get_listener_manager().pm.unregister(listener)
+    fail_falsely(run, heard=True)
+    assert run.show("job")["crashes"] == 0
+    assert airflow.sql(FALSE_FAILURES, run_id=run.run_id), "The listener records it at once."
     airflow.pause(run.dag_id, False)
     assert run.wait() == "success"
     assert (len(service.calls("/submit")), run.tasks()["job"].try_number) == (1, 2)

@@ -101,17 +101,12 @@ def test_no_block_is_orphaned(airflow, start, service, deed):
     )
 
 
-def test_a_task_that_airflow_fails_while_parked_comes_back_for_nothing(airflow, start, service):
+def test_a_task_that_airflow_fails_while_parked_comes_back_for_nothing(start, service, fail_falsely):
     service.script("/work", throttled(3600), 200)
     run = start("single")
     run.wait_parked()
     (block,) = run.blocks()
-    # What the scheduler does on a state mismatch.
-    airflow.sql(
-        "update task_instance set state = 'up_for_retry', next_method = null, trigger_id = null, "
-        "end_date = updated_at where run_id = :run_id",
-        run_id=run.run_id,
-    )
+    fail_falsely(run)
     run.until(lambda: run.tasks()["work"][2:4] == ("deferred", 2), "it to park again")
     node = run.show("work")
     assert (node["block"]["id"], node["retries"], node["crashes"]) == (block["id"], 0, 0)

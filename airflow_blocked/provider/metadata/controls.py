@@ -14,10 +14,8 @@ from airflow.models.dagrun import DagRun
 from airflow.models.db_callback_request import DbCallbackRequest
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance as TI
-from airflow.models.taskinstance import clear_task_instances
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.trigger import Trigger
-from airflow.models.xcom import XComModel
 from airflow.triggers.base import TriggerEvent
 from airflow.utils.sqlalchemy import with_row_locks
 from airflow.utils.state import DagRunState, TaskInstanceState
@@ -25,10 +23,11 @@ from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import func, or_, select, update
 
 from airflow_blocked.core.graph import Graph, Key
-from airflow_blocked.core.protocol import NotFound
+from airflow_blocked.core.protocol import NotFound, Refusal
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger.tables import Block, Node, Plan
 from airflow_blocked.provider.marks import CHECKPOINT_KEY, RESUME_METHOD
+from airflow_blocked.provider.metadata import attempts, results
 from airflow_blocked.provider.metadata.lookups import TASK, Lookups, at, task_view
 from airflow_blocked.provider.metadata.sweeps import BATCH, IS_ITS_TASK, UNSTARTED
 from airflow_blocked.provider.metadata.views import ENDED, Address, RunView, TaskView
@@ -56,7 +55,7 @@ class Controls(Lookups):
 
     def retry_now(self, task: TaskView) -> None:
         if task.state == "up_for_retry":
-            self._change_if(at(task.address), TI.state == task.state, retry_delay_override=0)
+            self._change_if(at(task.address), TI.state == task.state, **attempts.retry_at_once(utcnow()))
 
     def fail_if_running(self, task: TaskView) -> None:
         self._change_if(
@@ -125,14 +124,7 @@ class Controls(Lookups):
         return [task_view(row) for row in reversed(rows)]
 
     def put_checkpoint(self, address: Address, checkpoint: dict[str, Any]) -> None:
-        dag_id, run_id, task_id, map_index = address
-        where: dict[str, Any] = {
-            "dag_id": dag_id,
-            "run_id": run_id,
-            "task_id": task_id,
-            "map_index": map_index,
-        }
-        XComModel.set(CHECKPOINT_KEY, checkpoint, serialize=False, session=self.session, **where)
+        results.write(self.session, address, CHECKPOINT_KEY, checkpoint)
 
     def fire_trigger(self, trigger_id: int, payload: Any) -> None:
         Trigger.submit_event(trigger_id, TriggerEvent(payload), session=self.session)
@@ -175,8 +167,7 @@ class Controls(Lookups):
         failed = self._free(select(TI).where(at(task.address), TI.state == "failed")) if runs else []
         if not failed:
             return False
-        (run,), (ti,) = runs[0], failed[0]
-        ti.prepare_db_for_next_try(self.session)
+        (run,), ti = runs[0], attempts.next_try(failed[0][0], self.session)
         ti.state, ti.end_date, ti.retry_delay_override = TaskInstanceState.UP_FOR_RETRY, utcnow(), None
 
         tasks = self.tasks(task.dag_id, task.run_id)
@@ -191,17 +182,22 @@ class Controls(Lookups):
 
     def clear(self, dag_id: str, run_id: str, keys: Collection[Key]) -> int:
         """Clear as a person does in the UI."""
-        tasks = self.session.scalars(select(TI).where(TI.dag_id == dag_id, TI.run_id == run_id))
-        chosen = [
-            ti for ti in tasks if (ti.task_id, ti.map_index) in keys and ti.state not in (None, "removed")
-        ]
-        clear_task_instances(chosen, self.session)
+        query = select(TI, attempts.IS_IN_LOOP).where(TI.dag_id == dag_id, TI.run_id == run_id)
+        chosen = []
+        for ti, is_in_loop in self.session.execute(query).all():
+            if (ti.task_id, ti.map_index) not in keys or ti.state in (None, "removed"):
+                continue
+            # Our graph does not tell the passes apart, so those that have succeeded would run again.
+            if is_in_loop and ti.state != "upstream_failed":
+                raise Refusal(f"{ti.task_id} has run in a loop. Clear the pass that you mean in Airflow.")
+            chosen.append(ti)
+        attempts.clear(chosen, self.session)
         return len(chosen)
 
     def clear_if_ended(self, address: Address) -> bool:
         """Clear one task, and leave its run as it is."""
         ended = [ti for (ti,) in self._free(select(TI).where(at(address), TI.state.in_(ENDED)))]
-        clear_task_instances(ended, self.session, dag_run_state=False)
+        attempts.clear(ended, self.session, dag_run_state=False)
         return bool(ended)
 
     def start_run(self, dag_id: str, run_id: str, *, like: str) -> RunView:

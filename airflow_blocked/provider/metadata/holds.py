@@ -15,15 +15,13 @@ from uuid import UUID
 from airflow._shared.timezones.timezone import utcnow
 from airflow.configuration import conf
 from airflow.models.dagbag import DBDagBag
-from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance as TI
-from airflow.models.taskmap import TaskMap
 from airflow.models.taskreschedule import TaskReschedule
-from airflow.models.xcom import XComModel
 from airflow.utils.state import TaskInstanceState
-from sqlalchemy import delete, func, insert, literal, or_, select, update
+from sqlalchemy import delete, func, or_, select, update
 
 from airflow_blocked.core.protocol import Refusal
+from airflow_blocked.provider.metadata import results
 from airflow_blocked.provider.metadata.controls import Controls
 from airflow_blocked.provider.metadata.lookups import TASK, at, task_view
 from airflow_blocked.provider.metadata.views import Address, TaskView
@@ -53,9 +51,7 @@ class Holds(Controls):
             raise Refusal(f"{task_id!r} is not a mapped task that follows this one.")
         if len(labels) > (most := conf.getint("core", "max_map_length")):
             raise Refusal(f"The plan has {len(labels):,} nodes, and [core] max_map_length is {most:,}.")
-        self.session.merge(TaskMap(dag_id, source_id, run_id, -1, len(labels), None))
-        self.session.flush()
-        TaskMap.expand_mapped_task(task, run_id, session=self.session)
+        results.expand(self.session, task, source, len(labels))
         wanted = (TI.dag_id == dag_id, TI.run_id == run_id, TI.task_id == task_id, TI.map_index < len(labels))
         for ti in self.session.scalars(select(TI).where(*wanted, TI.map_index >= 0)):
             ti._rendered_map_index = labels[ti.map_index]
@@ -103,11 +99,4 @@ class Holds(Controls):
         now = utcnow()
         ended = {"state": TaskInstanceState.SUCCESS, "start_date": now, "end_date": now, "duration": 0}
         self._change_if(*these, TI.task_id.in_(done), TI.run_id == target, **ended)
-        run = self.session.scalar(select(DagRun.id).where(DagRun.dag_id == dag_id, DagRun.run_id == target))
-        changed: dict[str, Any] = {"run_id": literal(target), "dag_run_id": literal(run)}
-        tables: tuple[Any, ...] = (XComModel.__table__, TaskMap.__table__)
-        for table in tables:
-            rows = select(*(changed.get(column.name, column) for column in table.c)).where(
-                table.c.dag_id == dag_id, table.c.run_id == source, table.c.task_id.in_(done)
-            )
-            self.session.execute(insert(table).from_select(list(table.c), rows))
+        results.copy(self.session, dag_id, done, source, target)

@@ -22,9 +22,10 @@ from sqlalchemy.orm import Session
 from airflow_blocked.core.graph import Vertex
 from airflow_blocked.core.protocol import NotFound
 from airflow_blocked.provider.marks import GUARD_MARK
+from airflow_blocked.provider.metadata.attempts import IS_CURRENT, TRY_NUMBER
 from airflow_blocked.provider.metadata.views import Address, DagView, RunView, TaskView
 
-TASK = (TI.id, TI.dag_id, TI.run_id, TI.task_id, TI.map_index, TI.state, TI.try_number, TI.max_tries)
+TASK = (TI.id, TI.dag_id, TI.run_id, TI.task_id, TI.map_index, TI.state, TRY_NUMBER, TI.max_tries)
 _RUN = (
     DagRun.dag_id,
     DagRun.run_id,
@@ -43,6 +44,10 @@ _dags_lock = threading.Lock()
 
 
 def at(address: Address) -> Any:
+    return and_(any_try_at(address), IS_CURRENT)
+
+
+def any_try_at(address: Address) -> Any:
     dag_id, run_id, task_id, map_index = address
     return and_(TI.dag_id == dag_id, TI.run_id == run_id, TI.task_id == task_id, TI.map_index == map_index)
 

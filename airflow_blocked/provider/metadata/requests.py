@@ -11,7 +11,8 @@ from airflow.models.taskinstance import TaskInstance as TI
 from airflow.utils.sqlalchemy import with_row_locks
 from sqlalchemy import delete, insert, select, update
 
-from airflow_blocked.provider.metadata.lookups import Lookups, at
+from airflow_blocked.provider.metadata.attempts import OF_ALL_TRIES
+from airflow_blocked.provider.metadata.lookups import Lookups, any_try_at, at
 from airflow_blocked.provider.metadata.views import Address
 
 _COMMENT = {
@@ -22,12 +23,12 @@ _COMMENT = {
 class Requests(Lookups):
     def _request(self, address: Address, options: Sequence[str], *, lock: bool = False) -> Any:
         """The task's row, if it shows these options. With ``lock``, only if nobody else holds it."""
-        task_id = select(TI.id).where(at(address)).scalar_subquery()
-        query = select(HITLDetail.__table__).where(HITLDetail.ti_id == task_id)
-        row = self.session.execute(
-            with_row_locks(query, self.session, skip_locked=True) if lock else query
-        ).first()
-        return row if row and row.options == list(options) else None
+        # From 3.4 the row stays with the try that asked, which Airflow may since have failed.
+        tries = select(TI.id).where(any_try_at(address))
+        query = select(HITLDetail.__table__).where(HITLDetail.ti_id.in_(tries))
+        query = with_row_locks(query, self.session, skip_locked=True) if lock else query
+        rows = self.session.execute(query.execution_options(**OF_ALL_TRIES)).all()
+        return next((row for row in rows if row.options == list(options)), None)
 
     def show_request(
         self,
@@ -37,9 +38,15 @@ class Requests(Lookups):
         body: str | None,
         approvers: Sequence[tuple[str, str]],
     ) -> None:
-        if self._request(address, options):
-            return
         task_id = self.session.scalar(select(TI.id).where(at(address)))
+        if shown := self._request(address, options):
+            if shown.ti_id == task_id:
+                return
+            # Unless it has been answered, or is being answered, it moves to this try.
+            shown = self._request(address, options, lock=True)
+            if shown is None or shown.responded_at:
+                return
+            self.session.execute(delete(HITLDetail).where(HITLDetail.ti_id == shown.ti_id))
         self.session.execute(delete(HITLDetail).where(HITLDetail.ti_id == task_id))
         assignees = [{"id": user_id, "name": name} for user_id, name in approvers]
         row = {"options": list(options), "subject": subject, "body": body, "assignees": assignees}

@@ -18,6 +18,7 @@ from sqlalchemy import Select, and_, func, or_, select
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger.tables import Block, Node, Plan
 from airflow_blocked.provider.marks import SIGNAL_TRIGGER
+from airflow_blocked.provider.metadata.attempts import IS_CURRENT, TRY_NUMBER
 from airflow_blocked.provider.metadata.lookups import DAG_EXISTS, IN_ITS_RUN, TASK, Lookups, at, task_view
 from airflow_blocked.provider.metadata.views import ENDED, PARKED, Stall, TaskView
 
@@ -29,6 +30,7 @@ IS_ITS_TASK = and_(
     TI.run_id == Plan.run_id,
     TI.task_id == Node.task_id,
     TI.map_index == Node.map_index,
+    IS_CURRENT,
 )
 UNSTARTED = (
     TI.state == "scheduled",
@@ -89,7 +91,7 @@ class Sweeps(Lookups):
             TI.state.in_(ENDED),
             TI.max_tries != Node.max_tries,
             (TI.state == "up_for_retry")
-            & (Node.accounted_try < TI.try_number)
+            & (Node.accounted_try < TRY_NUMBER)
             & (Node.state != NodeState.PENDING),
             TI.state.in_(PARKED) & Node.state.in_([NodeState.RUNNING, NodeState.SUCCEEDED]),
             ~Plan.is_test & Plan.dag_id.not_in(select(DagModel.dag_id).where(DAG_EXISTS)),

@@ -10,37 +10,43 @@ from typing import Any
 import msgspec
 from airflow._shared.timezones.timezone import utcnow
 from airflow.models.taskinstance import TaskInstance as TI
-from airflow.models.taskmap import TaskMap
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.trigger import Trigger
-from airflow.models.xcom import XComModel
 from airflow.sdk.api.datamodels import _generated as wire
 from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time import comms
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
 from airflow.utils.state import TaskInstanceState
-from sqlalchemy import delete, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from airflow_blocked.core.protocol import KEY_PREFIX, Refusal, Request
 from airflow_blocked.ledger import commands
 from airflow_blocked.ledger.transaction import Transaction
-from airflow_blocked.provider.metadata import Address
+from airflow_blocked.provider.metadata import Address, attempts, results
 from airflow_blocked.provider.metadata.lookups import at
+
+#: By name, as not every release has them all.
+_OF_NO_CONSEQUENCE = {
+    "SetRenderedFields",
+    "SetRenderedMapIndex",
+    "MaskSecret",
+    "SetExecutionTimeout",
+    "UpdateDagRunNote",
+}
 
 
 class NotSimulated(NotImplementedError):
     """The Dag needs something of Airflow that a simulation does not have."""
 
 
-def _xcoms(about: Any) -> tuple[Any, ...]:
-    names = ("dag_id", "run_id", "task_id", "key")
-    return tuple(getattr(XComModel, name) == getattr(about, name) for name in names)
-
-
 def _index(message: Any) -> int:
     return -1 if message.map_index is None else int(message.map_index)
+
+
+def _about(message: Any) -> Address:
+    return message.dag_id, message.run_id, message.task_id, _index(message)
 
 
 def _not_found(kind: ErrorType) -> comms.ErrorResponse:
@@ -48,11 +54,9 @@ def _not_found(kind: ErrorType) -> comms.ErrorResponse:
 
 
 def return_values(run_id: str) -> dict[tuple[str, int], Any]:
-    returned = select(XComModel).where(XComModel.run_id == run_id, XComModel.key == XCom.XCOM_RETURN_KEY)
     with create_session() as session:
-        return {
-            (row.task_id, row.map_index): XCom.deserialize_value(row) for row in session.scalars(returned)
-        }
+        returned = results.read(session, run_id, key=XCom.XCOM_RETURN_KEY)
+        return {(row.task_id, row.map_index): XCom.deserialize_value(row) for row in returned}
 
 
 class Api:
@@ -69,8 +73,7 @@ class Api:
             ti.start_date = ti.start_date if ti.next_method and ti.start_date else utcnow()
             ti.state, ti.end_date, ti.retry_delay_override = TaskInstanceState.RUNNING, None, None
             if not ti.next_method:
-                its_own = (XComModel.run_id == ti.run_id, XComModel.task_id == ti.task_id)
-                session.execute(delete(XComModel).where(*its_own, XComModel.map_index == ti.map_index))
+                results.remove(session, address)
             run = {name: getattr(ti.dag_run, name, None) for name in wire.DagRun.model_fields}
             reschedules = select(func.count()).where(TaskReschedule.ti_id == ti.id)
             context = wire.TIRunContext(
@@ -104,7 +107,7 @@ class Api:
                 return comms.PrevSuccessfulDagRunResult()
             case comms.ValidateInletsAndOutlets():
                 return comms.InactiveAssetsResult(inactive_assets=[])
-            case comms.SetRenderedFields() | comms.SetRenderedMapIndex() | comms.MaskSecret():
+            case _ if type(message).__name__ in _OF_NO_CONSEQUENCE:
                 pass
             case _:
                 with create_session(scoped=False) as session:
@@ -123,28 +126,18 @@ class Api:
 
 
 def _from_tables(session: Session, address: Address, message: Any) -> Any:
-    def values(*conditions: Any) -> list[Any]:
-        query = select(XComModel.value).where(*_xcoms(message), *conditions)
-        return list(session.scalars(query.order_by(XComModel.map_index)))
+    def values(map_index: int | None = None) -> list[Any]:
+        which = {"dag_ids": message.dag_id, "task_ids": message.task_id, "map_indexes": map_index}
+        return [row.value for row in results.read(session, message.run_id, key=message.key, **which)]
 
     dag_id, run_id, _, _ = address
     match message:
         case comms.SetXCom():
-            where: dict[str, Any] = {"dag_id": dag_id, "run_id": run_id, "task_id": message.task_id}
-            if (length := message.mapped_length) is not None:
-                session.merge(TaskMap(**where, map_index=_index(message), length=length, keys=None))
-            XComModel.set(
-                message.key,
-                message.value,
-                **where,
-                map_index=_index(message),
-                serialize=False,
-                session=session,
-            )
+            results.write(session, _about(message), message.key, message.value, message.mapped_length)
         case comms.DeleteXCom():
-            session.execute(delete(XComModel).where(*_xcoms(message), XComModel.map_index == _index(message)))
+            results.remove(session, _about(message), message.key)
         case comms.GetXCom():
-            found = values(XComModel.map_index == _index(message))
+            found = values(_index(message))
             return comms.XComResult(key=message.key, value=found[0] if found else None)
         case comms.GetXComCount():
             return comms.XComCountResponse(len=len(values()))
@@ -219,6 +212,6 @@ def _end_launch(session: Session, ti: TI, message: Any) -> None:
             session.add(TaskReschedule(ti.id, now, now, message.reschedule_date))
         case comms.RetryTask():
             ti.end_date, ti.retry_delay_override = now, message.retry_delay_seconds
-            ti.prepare_db_for_next_try(session)
+            attempts.next_try(ti, session)
         case _:
             ti.end_date = now

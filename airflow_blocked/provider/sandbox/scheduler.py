@@ -24,10 +24,11 @@ from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from airflow_blocked.provider import bootstrap
+from airflow_blocked.provider import bootstrap, tasks
 from airflow_blocked.provider.metadata import Address
 from airflow_blocked.provider.metadata.lookups import at
 from airflow_blocked.provider.metadata.views import ENDED
+from airflow_blocked.provider.sandbox.api import NotSimulated
 
 _BUNDLE = "simulation"
 _IS_LIVE = DagRun.state.in_([DagRunState.QUEUED, DagRunState.RUNNING])
@@ -40,6 +41,9 @@ def address_of(ti: Any) -> Address:
 class Scheduler:
     def __init__(self, dag: DAG) -> None:
         bootstrap.dag_policy(dag)
+        for task in dag.tasks:
+            if loop := tasks.loop_around(task.task_group):
+                raise NotSimulated(f"A simulation cannot run the loop {loop!r}. Use `airflow dags test`.")
         dag.validate()
         dag.resolve_template_files()
         data = DagSerialization.to_dict(dag)

@@ -12,6 +12,7 @@ from airflow_blocked import (
     Rejected,
     Retry,
     approve,
+    step,
 )
 
 team, boss = pager("team"), pager("boss")
@@ -80,6 +81,24 @@ def two_questions():
 
 
 one_task("questions", two_questions)
+
+
+@step
+def quote():
+    return call("/quote")
+
+
+def both_kinds_of_question():
+    from airflow.providers.standard.operators.hitl import request_input
+
+    quote()
+    (size,) = request_input(subject="Which size?", options=["Small", "Large"])["chosen_options"]
+    approve("ship", subject=f"Ship {size}?")
+    call("/work")
+    return size
+
+
+one_task("both_kinds_of_question", both_kinds_of_question)
 
 with DAG("approval_gate"):
     ApprovalGateOperator(task_id="work", subject="Ship {{ run_id }}?", timeout="15s")
