@@ -21,7 +21,7 @@ help:
 	@echo "make tools        Install docker-compose, Redis and MySQL in .tools, with micromamba"
 	@echo "make .env         Make the secrets that docker-compose.yaml needs"
 	@echo "make lint         Check style, types and imports"
-	@echo "make bench        Run the benchmarks"
+	@echo "make bench        Run the benchmarks, or some: make bench ARGS=board"
 	@echo "make screenshots  Make the pictures in docs/images anew"
 
 demo: $(INSTALLED)
@@ -56,6 +56,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group dev --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/uv:
