@@ -17,7 +17,7 @@ class Blocked(BaseException):
     """
     Raise this in a guarded task to block it. ``except Exception`` does not catch it.
 
-    :param reason: A :class:`Reason`, or its name.
+    :param reason: A ``Reason``, or its name.
     :param message: What is wrong, for the person on call.
     :param retry_after: How long to wait before the task runs again.
     :param until: When to run again: a datetime with a time zone, or any Airflow trigger.
@@ -58,11 +58,15 @@ def check_until(until: datetime | Trigger | None) -> datetime | Trigger | None:
 
 
 class WaitTimeout(TimeoutError):
-    """Nobody answered in time. Unless it is caught, the task fails with no retry."""
+    """No signal or answer came in time. Unless it is caught, the task fails with no retry."""
 
 
 class Rejected(Exception):
-    """A person said no. Unless it is caught, the task fails with no retry."""
+    """
+    A person said no. Unless it is caught, the task fails with no retry.
+
+    ``by`` is who said it, and ``comment`` their reason.
+    """
 
     def __init__(self, message: str, by: str | None = None, comment: str | None = None) -> None:
         super().__init__(message)
@@ -71,7 +75,7 @@ class Rejected(Exception):
 
 
 class ApprovalTimeout(Rejected, WaitTimeout):
-    """Nobody answered in time, which is also a no."""
+    """Nobody answered ``approve`` in time, which counts as a no."""
 
 
 class ContinueAsNew(BaseException):

@@ -47,7 +47,7 @@ class Fault:
 
 
 class PlanError(ValueError):
-    """A plan cannot run. ``faults`` has every reason."""
+    """A plan cannot run. ``faults`` has every reason, each with a ``code``, a ``node`` and a ``message``."""
 
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = tuple(dict.fromkeys(faults))

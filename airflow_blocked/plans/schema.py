@@ -18,7 +18,11 @@ def plan_schema(
     dependencies: Dependencies = (),
     escalations: Mapping[str, Escalation] | None = None,
 ) -> dict[str, Any]:
-    """With ``tools``, it allows only the names that are given, and says what each tool takes and does."""
+    """
+    The JSON Schema of a plan, to give to a model.
+
+    With ``tools``, it allows only the names that are given, and says what each tool takes and does.
+    """
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **PlanSpec.model_json_schema()}
     if tools is None:
         return schema

@@ -15,7 +15,7 @@ from airflow_blocked.runtime.activity import within
 
 
 def save(key: str, value: Any) -> None:
-    """Keep a cursor for this task. It is durable when this returns."""
+    """Keep a cursor for this task, for ``restore`` to read. It is durable when this returns."""
     values.name("key", key)
     if (launch := calls.launch_for("save")) and launch.client.memory().save(
         key, results.pack(launch.ti.dag_id, value, f"The value of {key!r}")
@@ -27,7 +27,12 @@ def save(key: str, value: Any) -> None:
 
 
 def restore(key: str, default: Any = None) -> Any:
-    """What this task last saved under ``key``, else what the last generation passed on, else ``default``."""
+    """
+    Read a cursor.
+
+    :return: What this task last saved under ``key``, else what the last generation passed on, else
+        ``default``.
+    """
     if (launch := calls.launch_for("restore")) is None:
         return default
     if (saved := launch.client.memory().restore(key)) is not None:
@@ -46,7 +51,7 @@ def inherited() -> dict[str, Any]:
 
 
 def artifact(uri: object) -> None:
-    """Name an output of this task in its checkpoint."""
+    """Name an output of this task, such as a file's URL, in its checkpoint."""
     if launch := calls.launch_for("artifact"):
         launch.client.memory().add_artifact(safe_text(str(uri)))
         launch.client.checkpoint_has_changed()
@@ -57,7 +62,8 @@ def spend(**amounts: float | Decimal) -> None:
     """
     Charge the plan's ``limits``, as in ``spend(usd=0.02, tokens=350)``.
 
-    The call that it is in finishes and is remembered. At a limit, the next step or effect blocks.
+    Call it inside a step or an effect, so that a replay charges nothing. That call finishes and is
+    remembered. At a limit, the next step or effect blocks.
     """
     checked = values.amounts("spend", amounts)
     if launch := calls.launch_for("spend"):

@@ -32,6 +32,8 @@ Approver = str | Mapping[str, str]
 
 @dataclass(frozen=True)
 class Approval:
+    """What ``approve`` returns: who said yes (``by``), when (``at``), and their ``comment``, if any."""
+
     by: str
     at: datetime
     comment: str | None = None
@@ -116,7 +118,10 @@ def approve(
     ``subject`` and ``body`` that were shown: if they change, it asks again.
 
     :param key: Tells this question from the task's others.
+    :param subject: The question, in one line.
+    :param body: The details, which Airflow shows as Markdown.
     :param approvers: Who may answer. By default, anyone whom Airflow lets.
+    :param escalation: Who is told of the question.
     :raises Rejected: if the answer is no, or ``timeout`` passes first (then an ``ApprovalTimeout``).
     """
     subject = f"Approve {values.name('key', key)}?" if subject is None else str(subject)

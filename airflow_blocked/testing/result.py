@@ -25,7 +25,11 @@ Entry = tuple[datetime, str, str]
 
 @dataclass(frozen=True)
 class Simulation:
-    """Tasks are those of the last generation, by id: ``"load"``, or ``"load[2]"`` if mapped."""
+    """
+    What ``simulate`` returns.
+
+    Its tasks are those of the last generation, by id: ``"load"``, or ``"load[2]"`` if mapped.
+    """
 
     #: The run's: ``"success"``, ``"failed"``, or ``"running"`` if the simulation was stopped first.
     state: str

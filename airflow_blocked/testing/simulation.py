@@ -51,7 +51,7 @@ def simulate(
     :param stop_after: Stop there, though the run has not ended.
     :param notify: Call the escalations' notifiers too. Their messages are recorded either way.
     :param every_check: Make every recheck of a long wait. Otherwise they thin out, to save real time.
-    :param seed: Of the jitter in retry delays.
+    :param seed: Seeds the jitter in retry delays.
     """
     if not isinstance(dag, DAG):
         raise TypeError(

@@ -1,8 +1,9 @@
 import re
 
+from airflow_blocked.core.links import Links
 from harness import docs
 
-PAGES = [docs.DOCS.parent / "README.md", *docs.DOCS.glob("*.md")]
+PAGES = [*docs.DOCS.parent.glob("*.md"), *docs.DOCS.glob("*.md")]
 
 
 def test_generated_parts_are_current():
@@ -20,3 +21,8 @@ def test_links_lead_somewhere():
             if not path.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {target}#{anchor}")
     assert broken == []
+
+
+def test_the_sample_message_links_as_a_real_one_does():
+    link = Links("https://airflow.example.com").cause("c12")
+    assert f"\n{link}\n" in (docs.DOCS / "on-call.md").read_text()
