@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
 
 from airflow_blocked.core import pacing
 from airflow_blocked.core.fingerprint import fingerprint
@@ -20,6 +20,7 @@ from airflow_blocked.ledger.transaction import Transaction
 _WITHIN_A_PLAN = ("own", "signal", "budget", "suspension", "question", "limit")
 #: Causes that a person ends with an action of their own, and never by ``resume``.
 NOT_RESUMABLE = ("question", "effect", "limit", "suspension", "platform")
+_OPEN_OF_NODE = select(Block).where(Block.node_id == bindparam("node_id"), Block.ended_at.is_(None))
 
 
 class Obstruction(Struct, kw_only=True):
@@ -66,7 +67,7 @@ def waiters(cause: Cause, *conditions: Any) -> Select[Block]:
 
 
 def peek(tx: Transaction, node: Node) -> Block | None:
-    return tx.session.scalar(select(Block).where(Block.node_id == node.id, Block.ended_at.is_(None)))
+    return tx.session.scalar(_OPEN_OF_NODE, {"node_id": node.id})
 
 
 def current(tx: Transaction, node: Node) -> Block | None:

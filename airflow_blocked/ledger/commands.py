@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from airflow_blocked.core.protocol import (
     JOURNAL_KEY,
@@ -62,15 +62,19 @@ if TYPE_CHECKING:
 TRIES_IN_HAND = 3
 _LAUNCHES_REMEMBERED = 5
 
+_OF_TASK = (Node.task_id == bindparam("task_id"), Node.map_index == bindparam("map_index"))
+_NODE = select(Node).where(Node.plan_id == bindparam("plan_id"), *_OF_TASK)
+_OF_RUN = (Plan.dag_id == bindparam("dag_id"), Plan.run_id == bindparam("run_id"))
+_LAUNCHED = select(Node).join(Plan).where(Node.launch == bindparam("launch"), *_OF_RUN, *_OF_TASK)
+_REPLY = _LAUNCHED.with_only_columns(Node.sequence, Node.reply)
+
 
 def apply(tx: Transaction, address: Address, request: Request) -> None:
     """``address`` is the task instance that Airflow has authenticated, and the only one in reach."""
     run, task = tx.airflow.run_and_task(address)
     plan = plans.lock(tx, run)
     node = tx.session.scalar(
-        select(Node).where(
-            Node.plan_id == plan.id, Node.task_id == task.task_id, Node.map_index == task.map_index
-        )
+        _NODE, {"plan_id": plan.id, "task_id": task.task_id, "map_index": task.map_index}
     )
     if node and node.launch == request.launch:
         if request.sequence <= node.sequence:
@@ -125,18 +129,17 @@ def read(tx: Transaction, address: Address, key: str) -> str | None:
     if not number.isdecimal() or len(number) > 18:
         return None
     dag_id, run_id, task_id, map_index = address
-    its_own = (
-        Plan.dag_id == dag_id,
-        Plan.run_id == run_id,
-        Node.task_id == task_id,
-        Node.map_index == map_index,
-    )
+    its_own = {
+        "dag_id": dag_id,
+        "run_id": run_id,
+        "task_id": task_id,
+        "map_index": map_index,
+        "launch": launch,
+    }
     if key.startswith(JOURNAL_KEY):
-        node = tx.session.scalar(select(Node).join(Plan).where(Node.launch == launch, *its_own))
+        node = tx.session.scalar(_LAUNCHED, its_own)
         return msgspec.json.encode(journal.page(tx, node, int(number))).decode() if node else None
-    row = tx.session.execute(
-        select(Node.sequence, Node.reply).join(Plan).where(Node.launch == launch, *its_own)
-    ).first()
+    row = tx.session.execute(_REPLY, its_own).first()
     return row.reply if row and row.sequence == int(number) else None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from uuid import UUID
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from airflow_blocked.core import effects
 from airflow_blocked.core.fingerprint import fingerprint
@@ -16,13 +16,17 @@ from airflow_blocked.ledger.blocks import Obstruction
 from airflow_blocked.ledger.tables import Effect, Node
 from airflow_blocked.ledger.transaction import Transaction
 
+_BY_KEY = select(Effect).where(Effect.key == bindparam("key"))
+_HELD = update(Effect).where(Effect.key == bindparam("effect"), Effect.launch == bindparam("holder"))
+_TAKEN_OVER = "Another try has taken this effect over."
+
 
 def idempotency_key(effect: Effect) -> str:
     return str(UUID(fingerprint([effect.key, effect.epoch, effect.input_hash]), version=4))
 
 
 def lock(tx: Transaction, key: str) -> Effect | None:
-    return tx.locked(select(Effect).where(Effect.key == key))
+    return tx.locked(_BY_KEY, key=key)
 
 
 def begin(tx: Transaction, node: Node, command: BeginEffect) -> Turn | Noted:
@@ -33,7 +37,7 @@ def begin(tx: Transaction, node: Node, command: BeginEffect) -> Turn | Noted:
 
 
 def _begin(tx: Transaction, node: Node, command: BeginEffect, key: str) -> Turn | Noted:
-    query, made = select(Effect).where(Effect.key == key), []
+    made: list[Effect] = []
 
     def new() -> Effect:
         made.append(
@@ -44,9 +48,11 @@ def _begin(tx: Transaction, node: Node, command: BeginEffect, key: str) -> Turn 
         _take(tx, made[0], node, command)
         return made[0]
 
-    if limits.exhausted(tx, node) and not tx.session.scalar(query.where(Effect.status == "confirmed")):
+    if limits.exhausted(tx, node) and not tx.session.scalar(
+        _BY_KEY.where(Effect.status == "confirmed"), {"key": key}
+    ):
         return Noted()  # The reply says which limit.
-    effect = tx.lock_or_add(query, new)
+    effect = tx.lock_or_add(_BY_KEY, new, key=key)
     move: effects.Move = "run"
     if effect not in made:
         ruling = effect.rulings.get(command.input_hash)
@@ -101,15 +107,20 @@ def doubt_those_of(tx: Transaction, node: Node) -> None:
 
 
 def end(tx: Transaction, node: Node, command: EndEffect) -> Noted:
+    problem = command.problem and storable(command.problem)
+    if command.outcome == "confirmed":
+        # The usual end, in one statement.
+        receipt = {"status": "confirmed", "confirmed_at": tx.now, "result": tx.airflow.seal(command.result)}
+        values = {"effect": command.effect, "holder": node.launch, "problem": problem, **receipt}
+        if not tx.session.connection().execute(_HELD, values).rowcount:
+            raise Refusal(_TAKEN_OVER)
+        return Noted()
     effect = lock(tx, command.effect)
     if effect is None or effect.launch != node.launch:
-        raise Refusal("Another try has taken this effect over.")
-    if command.outcome == "confirmed":
-        effect.status, effect.confirmed_at = "confirmed", tx.now
-        effect.result = tx.airflow.seal(command.result)
-    elif effect.status == "started":
+        raise Refusal(_TAKEN_OVER)
+    if effect.status == "started":
         effect.status = "absent" if command.outcome == "refused" and not effect.was_in_doubt else "in_doubt"
-    effect.problem = command.problem and storable(command.problem)
+    effect.problem = problem
     return Noted()
 
 

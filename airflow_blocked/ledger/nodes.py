@@ -170,8 +170,9 @@ def lose_try(tx: Transaction, node: Node) -> bool:
 
 def note_progress(tx: Transaction, node: Node) -> None:
     """The node has got further than before, or has run for long, so whatever blocked it is past."""
+    found = blocks.peek(tx, node)  # First, as a query would write the node's changes early.
     node.progress_at, node.first_outage_at = tx.now, None
-    if (found := blocks.peek(tx, node)) and not found.waiting and found.cause.kind != "question":
+    if found and not found.waiting and found.cause.kind != "question":
         dependencies.lock_all(tx, node)
         if block := blocks.current(tx, node):
             if block.canary and block.cause.dependency:

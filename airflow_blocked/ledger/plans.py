@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
 
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.core.protocol import NotFound
@@ -15,6 +15,8 @@ from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
     from airflow_blocked.provider.metadata import RunView
+
+_BY_KEY = select(Plan).where(Plan.key == bindparam("key"))
 
 
 def key_of(run: RunView) -> str:
@@ -28,7 +30,7 @@ def find_run(tx: Transaction, dag_id: str, run_id: str) -> RunView:
 
 
 def find(tx: Transaction, run: RunView) -> Plan | None:
-    return tx.session.scalar(select(Plan).where(Plan.key == key_of(run)))
+    return tx.session.scalar(_BY_KEY, {"key": key_of(run)})
 
 
 def of_lineage(lineage: str) -> Select[Plan]:
@@ -40,7 +42,7 @@ def lock(tx: Transaction, run: RunView) -> Plan:
     """The run's plan, made if it has none."""
     key = key_of(run)
     plan = tx.lock_or_add(
-        select(Plan).where(Plan.key == key),
+        _BY_KEY,
         lambda: Plan(
             key=key,
             dag_id=run.dag_id,
@@ -52,6 +54,7 @@ def lock(tx: Transaction, run: RunView) -> Plan:
             rules=PlanRules(),
             clear_number=run.clear_number,
         ),
+        key=key,
     )
     if run.clear_number > plan.clear_number:
         plan.clear_number = run.clear_number

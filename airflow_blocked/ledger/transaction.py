@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
-from functools import cached_property
+from functools import cached_property, lru_cache
 from random import random
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,6 +24,12 @@ R = TypeVar("R", bound=Row)
 
 def wall_clock() -> datetime:
     return datetime.now(timezone.utc)
+
+
+@lru_cache(64)
+def _for_update(query: Select[R], nowait: bool) -> Select[R]:
+    """Kept, because to build a statement costs more than to run it. A busy one is built once, at import."""
+    return query.with_for_update(key_share=True, nowait=nowait).execution_options(populate_existing=True)
 
 
 class Transaction:
@@ -49,14 +55,13 @@ class Transaction:
         self._locked: set[Row] = set()
         self.now = clock()
 
-    def locked(self, query: Select[R]) -> R | None:
+    def locked(self, query: Select[R], **values: object) -> R | None:
         """The row that ``query`` finds, up to date, and ours until the transaction ends."""
         if not self._locked and self.session.get_bind().dialect.name == "sqlite":
             # SQLite has no row locks. Any write takes the lock on the whole database.
             self.session.connection().execute(update(Lease).where(false()).values(id=Lease.id))
         self.session.flush()
-        query = query.with_for_update(key_share=True, nowait=self._nowait)
-        row = self.session.scalar(query.execution_options(populate_existing=True))
+        row: R | None = self.session.scalar(_for_update(query, self._nowait), values)
         if row is not None:
             self._hold(row)
         return row
@@ -72,14 +77,14 @@ class Transaction:
             self.locked(select(type(row)).where(type(row).id == row.id))
         return row
 
-    def lock_or_add(self, query: Select[R], make: Callable[[], R]) -> R:
-        if found := self.locked(query):
+    def lock_or_add(self, query: Select[R], make: Callable[[], R], **values: object) -> R:
+        if found := self.locked(query, **values):
             return found
         try:
             with self.session.begin_nested():
                 self.session.add(row := make())
         except IntegrityError:
-            if found := self.locked(query):
+            if found := self.locked(query, **values):
                 return found
             raise
         self._hold(row)

@@ -16,7 +16,7 @@ from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance as TI
 from airflow.utils.types import DagRunTriggeredByType
 from cachetools import LRUCache
-from sqlalchemy import Select, and_, select
+from sqlalchemy import Select, and_, bindparam, select
 from sqlalchemy.orm import Session
 
 from airflow_blocked.core.graph import Vertex
@@ -41,6 +41,14 @@ DAG_EXISTS = ~DagModel.is_stale | DagModel.has_import_errors
 
 _dags: LRUCache[UUID, DagView] = LRUCache(256)
 _dags_lock = threading.Lock()
+
+_ADDRESS = ("dag_id", "run_id", "task_id", "map_index")
+# Built once, because every command runs it.
+_RUN_AND_TASK = (
+    select(*TASK, *_RUN)
+    .join(DagRun, IN_ITS_RUN)
+    .where(*(getattr(TI, name) == bindparam(name) for name in _ADDRESS))
+)
 
 
 def at(address: Address) -> Any:
@@ -78,7 +86,7 @@ class Lookups:
         return task_view(row) if row else None
 
     def run_and_task(self, address: Address) -> tuple[RunView, TaskView]:
-        row = self.session.execute(select(*TASK, *_RUN).join(DagRun, IN_ITS_RUN).where(at(address))).first()
+        row = self.session.execute(_RUN_AND_TASK, dict(zip(_ADDRESS, address, strict=True))).first()
         if row is None:
             raise NotFound("The task instance has been deleted.")
         return _run_view(row), task_view(row)
