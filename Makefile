@@ -27,12 +27,20 @@ help:
 demo: $(INSTALLED)
 	@$(BIN)/python -u -m harness.demo $(ARGS)
 
-# More workers than cores, because most tests wait on one shared Airflow.
-test: $(INSTALLED)
-	$(BIN)/pytest -n 10 --dist loadgroup $(ARGS)
+PYTEST = $(BIN)/pytest --dist loadgroup $(if $(MARKS),-m "$(MARKS)")
+# These mostly wait for a scheduler, so they get more workers than cores, and the machine to themselves.
+WAITING := tests/live tests/platform tests/demo
 
-test-all:
-	$(MAKE) test ARGS='-m "not chaos" $(ARGS)'
+test: $(INSTALLED)
+ifdef ARGS
+	$(PYTEST) -n 6 $(ARGS)
+else
+	$(PYTEST) -n 3 $(addprefix --ignore=,$(WAITING))
+	$(PYTEST) -n 12 $(WAITING)
+endif
+
+test-all: MARKS := not chaos
+test-all: test
 
 matrix: $(INSTALLED)
 	$(BIN)/python -m harness.matrix $(ARGS)

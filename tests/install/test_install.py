@@ -7,7 +7,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
 from uv import find_uv_bin
 
 from harness.stack import environment
@@ -37,13 +36,24 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_copy_blocks_and_resumes(tmp_path, source):
-    venv, home = tmp_path / "venv", tmp_path / "home"
-    python = venv / "bin" / "python"
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
-    run(find_uv_bin(), "pip", "install", "--python", python, "--no-deps", source(tmp_path / "source"))
-    site = next(venv.glob("lib/*/site-packages"))
+def install(source, folder):
+    """Returns the Python and the site-packages of a new environment."""
+    python = folder / "venv" / "bin" / "python"
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    run(find_uv_bin(), "pip", "install", "--python", python, "--no-deps", source(folder / "source"))
+    return python, next(folder.glob("venv/lib/*/site-packages"))
+
+
+def test_a_git_url_installs_every_file(tmp_path):
+    def files(root):
+        found = (path for path in (root / "airflow_blocked").rglob("*") if "__pycache__" not in path.parts)
+        return {path.relative_to(root) for path in found if path.is_file()}
+
+    assert files(install(git_url, tmp_path)[1]) == files(ROOT)
+
+
+def test_an_installed_wheel_blocks_and_resumes(tmp_path):
+    (python, site), home = install(wheel, tmp_path), tmp_path / "home"
     for entry in Path(sysconfig.get_path("purelib")).iterdir():
         if "airflow_blocked" not in entry.name:
             (site / entry.name).symlink_to(entry)
