@@ -46,7 +46,7 @@ def test_airflows_own_question_is_asked_once_beside_ours_and_a_block(start, serv
     assert run.airflow.http.patch(details(run), json=chosen).status_code == 200
     assert answer(run, question(run, "Ship Large?")["options"][0]).status_code == 200
     assert run.wait() == "success"
-    assert (run.xcom("work"), len(service.calls("/quote")), run.tries()) == ("Large", 1, {1})
+    assert (run.xcom("work"), len(service.calls("/quote")), run.show("work")["retries"]) == ("Large", 1, 0)
 
 
 @pytest.mark.everywhere
