@@ -191,6 +191,8 @@ def end(tx: Transaction, block: Block, outcome: str, *, note: str | None = None)
         _take_down_question(tx, block)
     text = f"The block ended after {span(tx.now - block.since)}: {outcome.replace('_', ' ')}."
     tx.record("unblocked", text, node=block.node, cause=cause)
+    if outcome == "passed":
+        cause.probe_passed = False  # It was right, so a later error is a new outage.
     if block.canary and outcome == "passed" and cause.kind in ("credential", "trigger"):
         clear(tx, cause)
     if tx.session.scalar(open_on(cause).limit(1)) is None:

@@ -37,7 +37,10 @@ def advance(tx: Transaction, cause: Cause) -> None:
     chain = cause.chain
     if not chain or not cause.escalate_at or cause.escalate_at > tx.now:
         return
-    if not tx.session.scalar(select(Block.id).where(Block.cause_id == cause.id, Block.waiting).limit(1)):
+    waiting = select(Block.id).where(Block.cause_id == cause.id, Block.waiting)
+    if cause.cleared:  # Those that it has released wait only for a worker, which its owner cannot give them.
+        waiting = waiting.where(Block.manual | Block.next_check_at.is_(None) | (Block.next_check_at > tx.now))
+    if not tx.session.scalar(waiting.limit(1)):
         return
     index, level = cause.told, chain.levels[cause.told]
     cause.told, cause.owner, cause.sla_at = index + 1, level.owner, tx.now + level.sla

@@ -74,7 +74,7 @@ Plan(retry_budget=100, escalation=team).apply(orders)
 
 with DAG("hopeless") as hopeless:
     broken = task.blockable(
-        lambda number: call("/broken"), task_id="broken", retry=Retry(10, "30s", crashes=10)
+        lambda number: call("/broken"), task_id="broken", retry=Retry(10, "60s", crashes=10)
     )
-    broken.expand(number=list(range(6)))
+    broken.override(priority_weight=10).expand(number=list(range(6)))
 Plan(retry_budget=20).apply(hopeless)

@@ -1,0 +1,32 @@
+"""A dependency is back, and the tasks that it has released are still waiting for a worker."""
+
+import time
+
+from airflow.sdk import DAG, task
+
+from airflow_blocked import Dependency, Escalation, HttpHealthTrigger
+from airflow_blocked.testing import Outage
+
+
+def slow_tasks(needs):
+    with DAG("slow") as dag:
+        task.blockable(lambda n: time.sleep(240), task_id="work", needs=needs).expand(n=list(range(6)))
+    return dag
+
+
+def test_the_next_level_is_not_paged_about_an_outage_that_is_over(simulate):
+    vendor = Dependency("vendor", escalation=Escalation("team", "10m", print, then=Escalation("boss", "1h")))
+    run = simulate(slow_tasks(vendor), Outage(vendor, "12m"))
+    assert [(message.kind, message.owner) for message in run.messages] == [
+        ("blocked", "team"),
+        ("cleared", "team"),
+    ]
+
+
+def test_a_second_outage_is_not_held_against_the_probe(simulate):
+    vendor = Dependency("vendor", probe=HttpHealthTrigger("vendor"), threshold=1)
+    run = simulate(
+        slow_tasks(vendor), Outage(vendor, "1m"), Outage(vendor, "10m", after="7m"), every_check=True
+    )
+    assert run.state == "success"
+    assert run.calls["work"] < 6 + 20  # A canary would try every 10 seconds at first.
