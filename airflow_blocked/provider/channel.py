@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 from uuid import UUID, uuid4
 
 import msgspec
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.comms import DeleteTaskStateStore, GetTaskStateStore, SetTaskStateStore
 
@@ -21,6 +22,7 @@ from airflow_blocked.core.protocol import (
     Request,
 )
 
+_NO_ANSWER = re.compile("Connect|Timeout|ReadError|WriteError|RemoteProtocol")
 _WRONG_BACKEND = (
     "The API server's state store does not know the commands of airflow-blocked, so this task cannot be "
     "guarded and has not run. Install airflow-blocked on the API server and restart it. If [state_store] "
@@ -35,6 +37,16 @@ class LedgerRefused(AirflowFailException):
 
 class LedgerUnreachable(BaseException):
     """Not an ``Exception``, so that no task's code can swallow it and go on unguarded."""
+
+
+def is_server_down(error: BaseException) -> bool:
+    """Whether a request of the task's own, such as for an XCom, found Airflow's server or database away."""
+    if not isinstance(error, AirflowRuntimeError) or error.error.error is not ErrorType.API_SERVER_ERROR:
+        return False
+    detail = error.error.detail or {}
+    return (detail.get("status_code") or 0) >= 500 or bool(
+        _NO_ANSWER.search(detail.get("exception_type", ""))
+    )
 
 
 def _refusal_in(error: Exception) -> str | None:

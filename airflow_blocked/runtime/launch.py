@@ -47,7 +47,7 @@ from airflow_blocked.core.protocol import (
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import runner, secrets
-from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
+from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable, is_server_down
 from airflow_blocked.provider.marks import RESUME_METHOD
 from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, results, sensing
 from airflow_blocked.runtime.activity import Activity
@@ -265,6 +265,8 @@ class Launch:
         return failure
 
     def _report(self, error: BaseException, restore: Mapping[str, Any] | None = None) -> Order:
+        if is_server_down(error):
+            raise LedgerUnreachable(f"Airflow's API server cannot be reached: {error}") from error
         failure, memory = self._describe(error), self.client.unloaded_memory
         is_outage = failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and not find_blocked(
             error
@@ -373,7 +375,7 @@ class Launch:
         """For Airflow's retry policy, which also sees the errors of hooks, timeouts and XCom pushes."""
         if self._decision:
             return self._decision
-        if isinstance(error, LedgerUnreachable):
+        if isinstance(error, LedgerUnreachable) or is_server_down(error):
             return RetryDecision.retry(reason=str(error))  # The next try settles this one, as a crash.
         failure = self._describe(error)
         if self._decision:

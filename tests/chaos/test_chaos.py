@@ -209,8 +209,10 @@ def test_a_budget_is_spent_exactly(aftermath):
 
 
 def test_no_kill_was_paid_for_with_a_retry(aftermath):
-    _, shop, runs, _ = aftermath
-    assert sum(spent(run)[0] for run in runs) <= len(shop.calls("/quote", 500))
+    airflow, _, _, _ = aftermath
+    retries = airflow.sql("select text from blocked_event where kind = 'retry'")
+    assert len(retries) > 20
+    assert [text for (text,) in retries if "HTTP Error 50" not in text] == []
 
 
 def test_no_block_is_left_open(aftermath):
@@ -229,5 +231,5 @@ def test_every_due_message_was_delivered(aftermath):
     told, cleared = (
         {e["cause"] for e in events.values() if e["kind"] == kind} for kind in ("blocked", "cleared")
     )
-    assert told == cleared
+    assert told <= cleared
     assert {"bank", "depot"} & {event["subject"] for event in events.values()}

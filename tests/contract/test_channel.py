@@ -185,3 +185,18 @@ def test_skip_time_holds_only_in_test_runs(launch, add_task, monkeypatch, trigge
     throttled = Failure("429", Verdict(Reason.EXTERNAL_RATE_LIMIT, retry_after=timedelta(hours=1)))
     order = worker.ask(2, Report(throttled))["order"]
     assert msgspec.convert(order["wait"], timedelta).total_seconds() == pytest.approx(wait, rel=0.2)
+
+
+def test_a_command_leaves_no_lock_for_the_event_loop_to_release(server, launch, add_task, engine):
+    from airflow.api_fastapi.common.db.common import _get_session
+
+    held = []
+
+    def session():
+        with Session(engine, autoflush=False) as session:
+            yield session
+            held.append(session.in_transaction())
+
+    server.app.dependency_overrides[_get_session] = session
+    assert launch(add_task()).ask(1, Enter())["order"]["type"] == "Go"
+    assert set(held) == {False}

@@ -1,8 +1,11 @@
-"""A dependency is back, and the tasks that it has released are still waiting for a worker."""
+"""What `make chaos` meets by chance, made certain."""
 
 import time
 
+import pytest
 from airflow.sdk import DAG, task
+from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+from airflow.sdk.execution_time.comms import ErrorResponse
 
 from airflow_blocked import Dependency, Escalation, HttpHealthTrigger
 from airflow_blocked.testing import Outage
@@ -30,3 +33,26 @@ def test_a_second_outage_is_not_held_against_the_probe(simulate):
     )
     assert run.state == "success"
     assert run.calls["work"] < 6 + 20  # A canary would try every 10 seconds at first.
+
+
+@pytest.mark.parametrize("where", ["body", "post_execute"])
+@pytest.mark.parametrize(
+    ("detail", "state"),
+    [
+        ({"status_code": None, "exception_type": "ConnectError"}, "success"),
+        ({"status_code": 500}, "success"),
+        ({"status_code": 400}, "failed"),
+    ],
+)
+def test_an_api_server_that_is_down_costs_no_retry(simulate, where, detail, state):
+    errors = {where: AirflowRuntimeError(ErrorResponse(error=ErrorType.API_SERVER_ERROR, detail=detail))}
+
+    def fail_once(place):
+        if error := errors.pop(place, None):
+            raise error
+
+    with DAG("one") as dag:
+        hook = {"post_execute": lambda *_: fail_once("post_execute")}
+        task.blockable(lambda: fail_once("body"), task_id="work", retries=0, **hook)()
+    run = simulate(dag)
+    assert (run.state, run.retries) == (state, {"work": 0})
