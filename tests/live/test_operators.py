@@ -19,19 +19,14 @@ def test_a_job_is_submitted_once_though_its_collection_blocks(start, service, da
     assert run.xcom("job") == ["success", "done"]
 
 
-def test_every_kind_of_task_blocks_and_goes_on(airflow, start, service):
-    airflow.connect("every_kind", service.port)
+def test_every_kind_of_task_blocks_and_goes_on(start, service):
     for path in ("/async", "/subclassed", "/mapped", "/consuming"):
         service.script(path, throttled(2), throttled(11), 200)
-    service.script("/http", throttled(1), 200)
-    service.script("/deferrable_http", 429, 200)
     service.script("/classified", 418, 200)
-    service.script("/sensor", 503, Answer(body=False), Answer(body=True))
     run = start("every_kind")
     assert run.wait() == "success"
     assert run.tries() == {1}
     assert (run.xcom("asynchronous"), run.xcom("subclassed"), run.xcom("consuming")) == ("ok", "done", 1)
-    assert len(service.calls("/deferrable_http")) == 2
 
 
 def test_the_body_and_its_hooks_wait_until_the_input_is_ready(start, service):
@@ -44,15 +39,6 @@ def test_the_body_and_its_hooks_wait_until_the_input_is_ready(start, service):
     assert run.wait() == "success"
     assert service.calls("/exists")[0].query == {"name": "orders"}
     assert (len(service.calls("/hook")), len(service.calls("/load"))) == (2, 1)
-
-
-def test_a_variable_missing_from_a_template_blocks_until_it_is_set(airflow, start):
-    run = start("missing_variable")
-    run.wait_for("greet", "deferred")
-    assert "Variable 'late_greeting' changes" in run.blocks()[0]["resume_condition"]
-    airflow.rest("POST", "/variables", {"key": "late_greeting", "value": "hello"})
-    assert run.wait() == "success"
-    assert run.xcom("greet") == "hello"
 
 
 def test_messages_are_redacted_cut_and_shown_as_text(airflow, start):

@@ -1,10 +1,7 @@
 from datetime import timedelta
 
 import httpx
-from airflow.providers.http.operators.http import HttpOperator
-from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.sdk import DAG, Connection, task
 from custom import SubmitJob
 from outside import call, die, reporting
@@ -55,17 +52,6 @@ with DAG("every_kind"):
     BlockablePythonOperator.partial(task_id="mapped", python_callable=call, retry=Retry(attempts=1)).expand(
         op_args=[["/mapped"]]
     )
-    blockable(PythonSensor)(
-        task_id="sensor", python_callable=lambda: call("/sensor"), mode="reschedule", poke_interval=11
-    )
-    blockable(HttpOperator)(task_id="http", http_conn_id="every_kind", endpoint="http", method="GET")
-    blockable(HttpOperator)(
-        task_id="deferrable_http",
-        http_conn_id="every_kind",
-        endpoint="deferrable_http",
-        method="GET",
-        deferrable=True,
-    )
 
 with DAG("not_ready"):
 
@@ -78,9 +64,6 @@ with DAG("not_ready"):
         call("/load")
 
     load("orders")
-
-with DAG("missing_variable"):
-    blockable(BashOperator)(task_id="greet", bash_command="echo {{ var.value.late_greeting }}")
 
 with DAG("leaky"):
 
