@@ -28,8 +28,8 @@ router = APIRouter()
 def board(request: Request, visitor: Visit, given: Annotated[inputs.Filtered, Query()]) -> HTMLResponse:
     reach = visitor.reading(given.dag_id)
     page = queries.open_causes(visitor.tx, reach, given.wanted(), given.window())
-    owners = queries.owners(visitor.tx, reach)
     filtered = given.wanted() != Filter()
+    owners = (queries.open_causes(visitor.tx, reach, Filter(), Window(1)) if filtered else page).owners
     return render(request, "board.html", visitor, page=page, given=given, owners=owners, filtered=filtered)
 
 

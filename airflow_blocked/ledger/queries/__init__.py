@@ -7,7 +7,6 @@ from airflow_blocked.ledger.queries.causes import (
     CauseRow,
     cause_detail,
     open_causes,
-    owners,
 )
 from airflow_blocked.ledger.queries.dependencies import DependencyRow, dependency_rows
 from airflow_blocked.ledger.queries.effects import EffectPage, EffectRow, effect_rows
@@ -45,7 +44,6 @@ __all__ = [
     "node_detail",
     "open_causes",
     "outline",
-    "owners",
     "plan_detail",
     "recent_plans",
     "time_lost",

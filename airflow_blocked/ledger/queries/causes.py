@@ -18,7 +18,7 @@ from airflow_blocked.ledger.queries.effects import EffectRow, effect_row
 from airflow_blocked.ledger.queries.history import HistoryLine, history, undelivered
 from airflow_blocked.ledger.queries.questions import QuestionDetail, question_of
 from airflow_blocked.ledger.queries.reach import Reach
-from airflow_blocked.ledger.queries.selection import IS_OPEN, Filter, Window, has_status
+from airflow_blocked.ledger.queries.selection import Filter, Window, has_status
 from airflow_blocked.ledger.queries.stalled import stalled
 from airflow_blocked.ledger.tables import Block, Cause, CauseKind, Effect, Event, Message, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
@@ -60,6 +60,7 @@ class CausePage(BaseModel):
     tasks: int
     overdue: int
     needs_person: int
+    owners: list[str] = Field(description=f"The first {MAX_OWNERS} of their owners, for a filter to offer.")
 
 
 class CauseDetail(CauseRow):
@@ -81,14 +82,24 @@ def open_causes(tx: Transaction, reach: Reach, wanted: Filter, window: Window) -
     urgency = case((in_hand, 3), (overdue, 0), (needs_person, 1), else_=2)
     ranked = select(Cause.id).where(*listed).order_by(urgency, Cause.sla_at, Cause.id)
     page = tx.all(ranked.offset(max(window.offset - len(platform), 0)).limit(window.limit - len(rows)))
-    totals = select(func.count(Cause.id), func.count(case((overdue, 1))), func.count(case((needs_person, 1))))
-    causes, late, personal = tx.session.execute(totals.where(*listed)).one()
+    # By owner, so that one pass over the causes gives both. A veiled cause shows its blocks' owners.
+    veiled = reach.veiled_causes(tx)
+    counts = (func.count(), func.count(case((overdue, 1))), func.count(case((needs_person, 1))))
+    owner = case((Cause.id.in_(veiled), None), else_=Cause.owner) if veiled else Cause.owner
+    totals = tx.session.execute(select(owner.label("shown"), *counts).where(*listed).group_by("shown")).all()
+    causes, late, personal = (sum(int(row[column]) for row in totals) for column in (1, 2, 3))
+    owners = {row.shown for row in totals if row.shown is not None}
+    if veiled:
+        owners.update(
+            tx.all(matching.where(Block.cause_id.in_(veiled)).with_only_columns(Block.owner).distinct())
+        )
     return CausePage(
         causes=rows + _rows(tx, reach, page, matching),
         total_entries=causes + len(platform),
         tasks=tasks + sum(row.waiting for row in platform),
         overdue=late + sum(bool(row.sla_at and row.sla_at <= tx.now) for row in platform),
         needs_person=personal,
+        owners=sorted(owners)[:MAX_OWNERS],
     )
 
 
@@ -200,12 +211,3 @@ def cause_detail(tx: Transaction, reach: Reach, cause: Cause) -> CauseDetail:
         effect=effect_row(effect) if effect else None,
         history=history(tx, lines),
     )
-
-
-def owners(tx: Transaction, reach: Reach) -> list[str]:
-    """The owners of open causes, for a filter to offer."""
-    veiled = reach.veiled_causes(tx)
-    listed, _ = Filter().on_causes(tx, reach)
-    plain = select(Cause.owner).where(*listed, Cause.id.not_in(veiled))
-    own = select(Block.owner).where(IS_OPEN, reach.limits(Block.dag_id), Block.cause_id.in_(veiled))
-    return sorted({owner for each in (plain, own) for owner in tx.all(each.distinct().limit(MAX_OWNERS))})

@@ -108,6 +108,7 @@ def test_a_tenant_counts_only_their_own_tasks(scene, admin, as_user):
     tenant = as_user("tenant")
     page = tenant.get("/causes")
     assert (page["total_entries"], page["tasks"], tenant.get("/blocks")["total_entries"]) == (2, 2, 2)
+    assert page["owners"] == sorted({cause["owner"] for cause in page["causes"]})
     shared = tenant.get(f"/causes/{scene.shared}")
     assert (shared["waiting"], shared["dags"], shared["owner"]) == (1, {"board_tenant": 1}, "tenants")
     assert admin.get(f"/causes/{scene.shared}")["dags"] == {"board_secret": 1, "board_tenant": 1}
