@@ -8,18 +8,19 @@ there can be to sort. Airflow has only those 10,000 task instances to list, and 
 from __future__ import annotations
 
 import os
-from time import perf_counter
+from functools import partial
 from unittest.mock import patch
 
 import sqlalchemy
 
 from benchmarks.results import Row
 from benchmarks.rig import airflow_with
+from benchmarks.turns import in_turns
 from harness.client import Client
 
 OPEN_BLOCKS, ENDED_BLOCKS_EACH, HISTORY_EACH = 10_000, 10, 100
 ROUNDS = 40
-OURS = {"causes": "/blocked/api/causes", "blocks": "/blocked/api/blocks", "the page": "/blocked/"}
+OURS = {"REST, blocks": "/blocked/api/blocks", "REST, causes": "/blocked/api/causes", "The page": "/blocked/"}
 THEIRS = (
     "/api/v2/dags/~/dagRuns/~/taskInstances?limit=50",
     "/api/v2/dags/~/dagRuns/~/taskInstances?limit=50&state=deferred",
@@ -75,15 +76,8 @@ def count_queries(airflow: Client) -> int:
     return len(statements)
 
 
-def time_in_turn(airflow: Client, paths: list[str]) -> dict[str, list[float]]:
-    """In turn, so that whatever else the machine does slows all alike."""
-    times: dict[str, list[float]] = {path: [] for path in paths}
-    for _ in range(ROUNDS):
-        for path in paths:
-            start = perf_counter()
-            airflow.http.get(path).raise_for_status()
-            times[path].append(1e3 * (perf_counter() - start))
-    return times
+def get(airflow: Client, path: str) -> None:
+    airflow.http.get(path).raise_for_status()
 
 
 def run() -> list[Row]:
@@ -95,15 +89,22 @@ def run() -> list[Row]:
         grow(airflow, 2, 10)
         with_few = count_queries(airflow)
         grow(airflow, 11, OPEN_BLOCKS)
-        for path in (OURS["causes"], OURS["blocks"], *THEIRS):
+        for path in (OURS["REST, causes"], OURS["REST, blocks"], *THEIRS):
             if (total := airflow.http.get(path).json()["total_entries"]) != OPEN_BLOCKS:
                 raise RuntimeError(f"{path} lists {total}.")
-        times = time_in_turn(airflow, [*OURS.values(), *THEIRS])
+        times = in_turns({path: partial(get, airflow, path) for path in (*OURS.values(), *THEIRS)}, ROUNDS)
         theirs = min((times[path] for path in THEIRS), key=sum)
         return [
             *(
-                Row(f"Listing {name}", "Airflow's task list", times[path], theirs, "ms", 0.5)
+                Row(f"{name}: 50 of 10,000", "Airflow's task list", times[path], theirs, "ms", 0.5)
                 for name, path in OURS.items()
             ),
-            Row("Both lists, of 10,000 blocks", "of 10", [count_queries(airflow)], [with_few], "queries", 1),
+            Row(
+                "Both lists, of 10,000 blocks",
+                "those of 10",
+                [count_queries(airflow)],
+                [with_few],
+                "queries",
+                1,
+            ),
         ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
@@ -14,6 +15,7 @@ from benchmarks.results import Row
 def _measure(name: str) -> list[Row]:
     with tempfile.TemporaryDirectory(prefix="blocked-bench-") as home:
         os.environ["AIRFLOW_HOME"] = home
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Airflow logs there.
         return import_module(f"benchmarks.{name}").run()
 
 

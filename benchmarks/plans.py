@@ -1,4 +1,4 @@
-"""Plans as data: how loading scales, and what each entry point costs."""
+"""Plans as data: how loading and linting scale, and what each entry point costs."""
 
 from __future__ import annotations
 
@@ -6,26 +6,26 @@ import gc
 import json
 import tempfile
 import time
-import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import yaml
+from airflow.cli.cli_parser import get_parser
+from airflow.sdk.definitions._internal.contextmanager import DagContext
 
 from airflow_blocked import load_plan
-from benchmarks.growth import growth
+from benchmarks.dags import tangle
+from benchmarks.growth import growth, peak_memory
 from benchmarks.results import Row
 from benchmarks.rig import airflow_with
+from benchmarks.turns import in_turns
 
-SMALL, LARGE = 500, 5000
+SIZES = SMALL, LARGE = 500, 5000
 ROUNDS = 5
-PARENTS: dict[str, Callable[[int], range]] = {
-    "chain": lambda n: range(max(n - 1, 0), n),
-    "fan": lambda n: range(min(n, 1)),
-    "10 parents": lambda n: range(max(n - 10, 0), n),
-}
 BY_HAND = """
 from airflow.sdk import DAG, task
 with DAG("by_hand") as dag:
@@ -39,72 +39,64 @@ def count(inputs: list[int]) -> int:
     return len(inputs)
 
 
-def _write(folder: Path, shape: str, size: int, suffix: str) -> Path:
+TOOLS = [count]
+
+
+def _plan_file(folder: Path, size: int, suffix: str) -> Path:
     nodes = [
-        {"id": f"n{n}", "tool": "count", "args": {"inputs": [f"${{n{p}}}" for p in PARENTS[shape](n)]}}
-        for n in range(size)
+        {"id": f"n{n}", "tool": "count", "args": {"inputs": [f"${{n{p}}}" for p in parents]}}
+        for n, parents in enumerate(tangle.parents(size))
     ]
     path, dump = folder / f"plan_{size}{suffix}", json.dumps if suffix == ".json" else yaml.safe_dump
     path.write_text(dump({"nodes": nodes}))
     return path
 
 
-def _forget_dags() -> None:
-    from airflow.sdk.definitions._internal.contextmanager import DagContext
+def _dag_file(folder: Path, size: int) -> Path:
+    calls = (
+        f"    n{n} = count.override(task_id='n{n}')([{', '.join(f'n{p}' for p in parents)}])\n"
+        for n, parents in enumerate(tangle.parents(size))
+    )
+    (path := folder / f"by_hand_{size}.py").write_text(BY_HAND + "".join(calls))
+    return path
 
+
+def _forget_dags() -> None:
     DagContext.autoregistered_dags.clear()
     gc.collect()
 
 
-def _in_turns(*works: Callable[[], Any]) -> list[list[float]]:
-    """The CPU time of each, in milliseconds."""
-    times: list[list[float]] = [[] for _ in works]
-    _forget_dags()
-    gc.freeze()  # As Airflow's Dag processor does, so that no collection walks Airflow's own objects.
-    for _round in range(ROUNDS):
-        for samples, work in zip(times, works, strict=True):
-            _forget_dags()
-            started = time.process_time()
-            work()
-            samples.append(1e3 * (time.process_time() - started))
-    gc.unfreeze()
-    return times
+def _cpu_times(works: Mapping[Any, Callable[[], object]]) -> dict[Any, list[float]]:
+    return in_turns(works, ROUNDS, time.process_time, _forget_dags)
 
 
-def _peak_memory(work: Callable[[], Any]) -> int:
-    _forget_dags()
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def _scale(folder: Path, shape: str) -> list[Row]:
-    loads = {n: partial(load_plan, _write(folder, shape, n, ".json"), [count]) for n in (SMALL, LARGE)}
-    times = dict(zip(loads, _in_turns(*loads.values()), strict=True))
-    peaks = {size: [_peak_memory(load) / 1e3] for size, load in loads.items()}
+def _loading(folder: Path) -> list[Row]:
+    """The Dag by hand is compiled beforehand, which favours it: Airflow compiles a Dag file at each parse."""
+    loads = {size: partial(load_plan, _plan_file(folder, size, ".json"), TOOLS) for size in SIZES}
+    source = _dag_file(folder, SMALL)
+    by_hand = partial(exec, compile(source.read_text(), source, "exec"), {"__name__": "by_hand"})
+    from_yaml = partial(load_plan, _plan_file(folder, SMALL, ".yaml"), TOOLS)
+    times = _cpu_times({**loads, "by hand": by_hand, "yaml": from_yaml})
     return [
-        growth(f"load_plan, {shape}, one node of {{}}: time", times, "ms"),
-        growth(f"load_plan, {shape}, one node of {{}}: memory", peaks, "kB"),
+        Row(f"load_plan, {SMALL} nodes in JSON", "the Dag by hand", times[SMALL], times["by hand"], "ms"),
+        Row(f"load_plan, {SMALL} nodes in YAML", "the Dag by hand", times["yaml"], times["by hand"], "ms"),
+        growth("load_plan, one node of {}: time", {size: times[size] for size in SIZES}, "ms"),
+        growth("load_plan, one node of {}: memory", {n: [peak_memory(loads[n])] for n in SIZES}, "kB"),
     ]
 
 
-def _parse(folder: Path, shape: str) -> list[Row]:
-    """The Dag by hand is compiled beforehand, which favours it: Airflow compiles a Dag file at each parse."""
-    calls = (
-        f"    n{n} = count.override(task_id='n{n}')([{', '.join(f'n{p}' for p in PARENTS[shape](n))}])\n"
-        for n in range(SMALL)
-    )
-    (source := folder / "by_hand.py").write_text(BY_HAND + "".join(calls))
-    by_hand = partial(exec, compile(source.read_text(), source, "exec"), {"__name__": "by_hand"})
-    loads = {
-        kind: partial(load_plan, _write(folder, shape, SMALL, kind), [count]) for kind in (".json", ".yaml")
-    }
-    theirs, *ours = _in_turns(by_hand, *loads.values())
+def _lint(path: Path) -> None:
+    arguments = get_parser().parse_args(["blocked", "lint", str(path), "--tools", f"{__name__}:TOOLS"])
+    with redirect_stdout(StringIO()):
+        arguments.func(arguments)
+
+
+def _linting(folder: Path) -> list[Row]:
+    plans = {size: partial(_lint, _plan_file(folder, size, ".yaml")) for size in SIZES}
+    dags = {size: partial(_lint, _dag_file(folder, size)) for size in (100, 1_000)}
     return [
-        Row(f"load_plan, {shape}, {SMALL} nodes in {kind}", "the Dag by hand", times, theirs, "ms")
-        for kind, times in zip(loads, ours, strict=True)
+        growth("blocked lint, one node of {}", _cpu_times(plans), "ms"),
+        growth("blocked lint, one task of {}", _cpu_times(dags), "ms"),
     ]
 
 
@@ -120,13 +112,18 @@ def _runs() -> list[Row]:
         seconds("fan_static")  # The first run also starts the workers.
         return [
             Row(
-                f"run_plan, {shape}", "load_plan", seconds(f"{shape}_mapped"), seconds(f"{shape}_static"), "s"
+                f"run_plan, a {shape} of 20",
+                "load_plan",
+                seconds(f"{shape}_mapped"),
+                seconds(f"{shape}_static"),
+                "s",
             )
-            for shape in ("fan", "layers", "chain")
+            for shape in ("fan", "chain")
         ]
 
 
 def run() -> list[Row]:
+    gc.freeze()  # As Airflow's Dag processor does, so that no collection walks Airflow's own objects.
     with tempfile.TemporaryDirectory() as folder:
-        rows = [row for part in (_scale, _parse) for shape in PARENTS for row in part(Path(folder), shape)]
+        rows = _loading(Path(folder)) + _linting(Path(folder))
     return rows + _runs()

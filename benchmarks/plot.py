@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
 
 from benchmarks.results import STORE, Row
 from benchmarks.table import figure
@@ -28,13 +28,16 @@ def chart(rows: Iterable[Row]) -> Figure:
         axes.barh(place, middle - 1, left=1, height=0.6, color=colour)
         axes.plot([low, high], [place, place], color="black", linewidth=1)
         axes.plot(row.target, place, marker="d", markersize=5, color="black", markerfacecolor="white")
-        axes.text(1.01, place, figure(row.quartiles[1]), transform=axes.get_yaxis_transform(), va="center")
+        axes.text(
+            1.01, place, figure(row.quartiles[1]), transform=axes.get_yaxis_transform(), va="center_baseline"
+        )
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel="Our cost over theirs. Left is better.", ylim=(len(shown) - 0.4, -0.6))
     axes.use_sticky_edges = False
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=20))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_yticks(range(len(shown)), [f"{row.work} / {row.beside}" for row in shown], fontsize=9)
+    axes.set_yticks(range(len(shown)), [f"{row.work}, beside {row.beside}" for row in shown], fontsize=9)
     axes.grid(color="#e5e5e5")
     axes.set_axisbelow(True)
     labels = {AHEAD: "costs less", BEHIND: "costs more, within the target", MISSED: "misses the target"}

@@ -2,11 +2,10 @@ from airflow.sdk import DAG
 
 from airflow_blocked import load_plan, run_plan
 
-NODES = 50
+NODES = 20
 PARENTS = {
     "chain": lambda n: range(max(n - 1, 0), n),
     "fan": lambda n: range(min(n, 1)),
-    "layers": lambda n: range(max(n // 5 - 1, 0) * 5, n // 5 * 5),
 }
 TOOLS = {"count": lambda inputs: len(inputs)}
 
