@@ -42,7 +42,7 @@ def environment(
         "CORE__PARALLELISM": "8",
         "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / "passwords.json"),
         "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
-        "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{home / 'airflow.db'}",
+        "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{home / 'airflow.db'}?timeout=60",
     }
     return {
         "AIRFLOW_HOME": str(home),
@@ -123,6 +123,8 @@ class Stack:
             if name.startswith("api-server"):
                 url = self.parts[name].env["AIRFLOW__API__BASE_URL"].rstrip("/")
                 until(partial(self._healthy, url, names), f"Airflow to start; see the logs in {self.home}")
+                # Its first request builds its routes. On a busy machine a task would not wait that long.
+                httpx.get(f"{url}/execution/health", timeout=300, trust_env=False)
 
     def _healthy(self, url: str, parts: Sequence[str]) -> bool:
         for part, process in self.processes.items():

@@ -2,7 +2,6 @@ import io
 import os
 from contextlib import redirect_stdout
 
-import httpx
 import pytest
 
 from harness.client import Client
@@ -27,8 +26,6 @@ def airflow():
     until((stack.home / "started").exists, "the shared Airflow", timeout=600)
     assert not (problem := (stack.home / "started").read_text()), problem
     client = Client(stack)
-    # Its first request builds its routes. On a busy machine that takes longer than a task waits to start.
-    httpx.get(f"{stack.url}/execution/health", timeout=300, trust_env=False)
     client.cli = run_cli
     return client
 

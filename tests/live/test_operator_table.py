@@ -89,21 +89,6 @@ def test_the_table_says_what_the_cases_show():
     assert told == [(name, case.down, case.credential) for name, case in CASES.items()]
 
 
-def insist(write, *args, **kwargs):
-    """On SQLite and a busy machine, the API server fails a write now and then."""
-
-    def went_through():
-        try:
-            write(*args, **kwargs)
-        except RuntimeError as error:
-            if "Database error" not in str(error):
-                raise
-            return False
-        return True
-
-    until(went_through, "the database to take a write")
-
-
 class Scene:
     """The runs of one way of guarding, and the people and services around them."""
 
@@ -148,7 +133,7 @@ class Scene:
         for task in [task for task in self.answers if states[task] == "awaiting_input"]:
             option, params = self.answers.pop(task)
             path = f"{self.standard.path}/taskInstances/{task}/-1/hitlDetails"
-            insist(self.airflow.rest, "PATCH", path, {"chosen_options": [option], "params_input": params})
+            self.airflow.rest("PATCH", path, {"chosen_options": [option], "params_input": params})
         for task, waiting in {"trigger_wait": "running", "trigger_defer": "deferred"}.items():
             if self.endings[task] and states[task] == waiting:
                 self.end_child(task)
@@ -159,9 +144,9 @@ class Scene:
         if connection := self.remedies.pop(cue, None):
             self.conditions[cue] = block["resume_condition"]
             if run is self.standard:
-                insist(self.airflow.rest, "POST", "/variables", {"key": name, "value": "t-1"})
+                self.airflow.rest("POST", "/variables", {"key": name, "value": "t-1"})
             else:
-                insist(self.airflow.connect, name, **connection)
+                self.airflow.connect(name, **connection)
 
     def children(self, task):
         runs = self.airflow.rest("GET", "/dags/table_child/dagRuns?order_by=id")["dag_runs"]
@@ -171,11 +156,11 @@ class Scene:
         for child in self.children(task):
             if child["state"] == "queued" and self.endings[task]:
                 path = f"/dags/table_child/dagRuns/{child['dag_run_id']}"
-                insist(self.airflow.rest, "PATCH", path, {"state": self.endings[task].pop(0)})
+                self.airflow.rest("PATCH", path, {"state": self.endings[task].pop(0)})
 
     def stop(self):
         for run in self.under_way():
-            insist(self.airflow.rest, "PATCH", run.path, {"state": "failed"})
+            self.airflow.rest("PATCH", run.path, {"state": "failed"})
 
 
 @pytest.fixture(scope="module")
