@@ -46,5 +46,6 @@ class Permissions:
         return self._answers[question]
 
     def is_among(self, approvers: Sequence[tuple[str, str]]) -> bool:
-        ids = {user_id for user_id, _ in approvers}
+        # One who is given by name alone has it as their id too. FAB's ids are numbers.
+        ids = {self._user.get_id() if each == (self.user_name,) * 2 else each[0] for each in approvers}
         return self._manager.is_authorized_hitl_task(assigned_users=ids, user=self._user)

@@ -193,7 +193,7 @@ def test_a_search_takes_wildcards_as_text(scene, admin):
 
 
 def test_pages_assets_calls_and_links_keep_the_path_of_base_url(airflow, scene, admin, requests_about):
-    assert airflow.stack.url.endswith("/team/airflow")
+    prefix = urlsplit(airflow.stack.url).path
     addresses = {
         urljoin(str(answer.url), address)
         for answer, page in pages(admin, requests_about(scene.own, "own"))
@@ -204,10 +204,10 @@ def test_pages_assets_calls_and_links_keep_the_path_of_base_url(airflow, scene, 
     assert [each for each in addresses if not each.startswith(f"{airflow.stack.url}/")] == []
     assert {admin.http.get(each).status_code for each in addresses if "/static/" in each} == {200}
     assert any("/blocked/api/" in each for each in addresses)
-    assert admin.get("/openapi.json")["servers"] == [{"url": "/team/airflow/blocked"}]
+    assert admin.get("/openapi.json")["servers"] == [{"url": f"{prefix}/blocked"}]
 
     event = json.loads(scene.service.calls("/told")[0].body)
-    page = f"/team/airflow/blocked/causes/{event['cause']}"
+    page = f"{prefix}/blocked/causes/{event['cause']}"
     assert event["link"] == f"{airflow.stack.url}/plugin/blocked{page}"
     assert (
         urlsplit(str(admin.http.get(f"/blocked/causes/{event['cause']}").raise_for_status().url)).path == page
