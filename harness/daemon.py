@@ -60,7 +60,7 @@ class Redis(Daemon):
 class MySql(Daemon):
     @property
     def url(self) -> str:
-        return f"mysql+pymysql://root@127.0.0.1:{self.port}/airflow?charset=utf8mb4"
+        return f"mysql+mysqldb://root@127.0.0.1:{self.port}/airflow?charset=utf8mb4"
 
     def _prepare(self, folder: Path) -> list[str]:
         (folder / "init.sql").write_text(

@@ -18,26 +18,23 @@ ROOT = Path(__file__).parent.parent
 FOR_EACH_VERSION = ("tests/contract", "tests/authoring", "tests/simulation/test_simulate.py")
 
 
+def _uv(*arguments: str | Path) -> None:
+    subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True, cwd=ROOT)
+
+
 def install(python: str, airflow: str) -> Path:
     """An environment with these versions. Returns its Python."""
-    venv, uv = ROOT / ".matrix" / f"{python}-{airflow}", find_uv_bin()
-    subprocess.run([uv, "venv", "--quiet", "--allow-existing", "--python", python, venv], check=True)
-    (venv / "override.txt").write_text(f"apache-airflow=={airflow}\n")
-    packages = [
-        "--compile-bytecode",
-        "--editable",
-        ".",
-        "--group",
-        "dev",
-        "--override",
-        str(venv / "override.txt"),
-    ]
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *packages], check=True, cwd=ROOT)
+    venv = ROOT / ".matrix" / f"{python}-{airflow}"
+    _uv("venv", "--allow-existing", "--python", python, venv)
+    (pin := venv / "override.txt").write_text(f"apache-airflow=={airflow}\n")
+    _uv("pip", "install", "--python", venv, "--editable", ".", "--group", "dev", "--override", pin)
     return venv / "bin" / "python"
 
 
 def passes(name: str, marks: str) -> bool:
     versions = PLATFORMS[name].versions
+    if PLATFORMS[name].base == "mysql":
+        _uv("pip", "install", "--python", sys.executable, "--group", "mysql")
     pytest = [install(*versions) if versions else sys.executable, "-m", "pytest", "-q", "--dist", "loadgroup"]
     selections = [["-n", "8", "-m", marks, "tests/live"]]
     if versions:
