@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness import users
+from harness import secrets, users
 from harness.compose import ComposeStack
 from harness.daemon import MySql
 from harness.postgres import Postgres
@@ -38,6 +38,8 @@ class Platform:
             **settings,
         }
         env["AIRFLOW__API__BASE_URL"] += _PATH
+        # The tests' processes start at once, and each would make up a key of its own.
+        env["AIRFLOW__CORE__FERNET_KEY"] = secrets.generate()["FERNET_KEY"]
         stack = Stack(env)
         stack.servers = [database] if database else []
         if not self.triggerer:
