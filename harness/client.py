@@ -45,7 +45,11 @@ class Client:
         return self.login("admin")
 
     def rest(self, method: str, path: str, body: Any = None) -> Any:
-        response = self.http.request(method, f"/api/v2{path}", json=body)
+        # Airflow writes its audit log on its event loop. On SQLite that fails while another request writes.
+        for _ in range(20 if self.engine.name == "sqlite" else 1):
+            response = self.http.request(method, f"/api/v2{path}", json=body)
+            if response.status_code != 500:
+                break
         if response.is_error:
             raise RuntimeError(f"{method} {path}: {response.status_code} {response.text}")
         return response.json() if response.content else None

@@ -42,7 +42,7 @@ def environment(
         "CORE__PARALLELISM": "8",
         "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / "passwords.json"),
         "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
-        "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{home / 'airflow.db'}?timeout=60",
+        "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{home / 'airflow.db'}",
     }
     return {
         "AIRFLOW_HOME": str(home),
