@@ -17,6 +17,7 @@ from harness.stack import LOCAL, PASSWORD, Part, Stack, environment
 from harness.waiting import until
 
 FILE = Path(__file__).parent.parent / "docker-compose.yaml"
+_PARSE_INTERVAL = "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL"
 #: Each with its service.
 _CONTAINERS = {**{name: name for name in LOCAL}, "worker-1": "worker", "worker-2": "worker"}
 
@@ -64,7 +65,7 @@ class ComposeStack(Stack):
         del env["AIRFLOW_CONN_VENDOR"]
         kept = {
             name: self._here[name]
-            for name in ("PATH", "NO_PROXY", "AIRFLOW__API__HOST", "AIRFLOW__API__PORT")
+            for name in ("PATH", "NO_PROXY", "AIRFLOW__API__HOST", "AIRFLOW__API__PORT", _PARSE_INTERVAL)
         }
         # It shares no airflow.cfg, and so no key that the file does not give it.
         return {**env, **kept, **self._settings, "AIRFLOW_HOME": f"{self._here['AIRFLOW_HOME']}/{container}"}

@@ -32,13 +32,15 @@ def install(python: str, airflow: str) -> Path:
 
 
 def passes(name: str, marks: str) -> bool:
-    versions = PLATFORMS[name].versions
-    if PLATFORMS[name].base == "mysql":
-        _uv("pip", "install", "--python", sys.executable, "--group", "mysql")
-    pytest = [install(*versions) if versions else sys.executable, "-m", "pytest", "-q", "--dist", "loadgroup"]
+    platform = PLATFORMS[name]
+    python = install(*platform.versions) if platform.versions else sys.executable
+    pytest = [python, "-m", "pytest", "-q", "--dist", "loadgroup"]
     selections = [["-n", "8", "-m", marks, "tests/live"]]
-    if versions:
+    if platform.versions:
         selections.append(["-n", "2", *FOR_EACH_VERSION])
+    if platform.base == "mysql":
+        _uv("pip", "install", "--python", python, "--group", "mysql")
+        selections.append(["tests/contract/test_migrations.py"])
     env = {**os.environ, "TEST_PLATFORM": name}
     return {subprocess.run([*pytest, *each], env=env, cwd=ROOT).returncode for each in selections} == {0}
 

@@ -30,7 +30,7 @@ class Platform:
 
     def stack(self, home: Path, dags: Path, settings: Mapping[str, str]) -> Stack:
         if self.base == "compose":
-            return ComposeStack(home, dags, {**settings, "AIRFLOW__CELERY__WORKER_CONCURRENCY": "8"})
+            return ComposeStack(home, dags, {**settings, "AIRFLOW__CELERY__WORKER_CONCURRENCY": "6"})
         database = {"sqlite": None, "postgres": Postgres(), "mysql": MySql()}[self.base]
         env = {
             **environment(home, dags, database=database.url if database else None),

@@ -305,7 +305,7 @@ class Block(Row):
     #: False while the node tries again.
     waiting: Mapped[bool] = mapped_column(default=True)
     #: Only a person can end it.
-    manual: Mapped[bool] = mapped_column(default=False)
+    manual: Mapped[bool] = mapped_column("is_manual", default=False)  # MySQL reserves the plain word.
     by_design: Mapped[bool] = mapped_column(default=False)
     adopted: Mapped[bool] = mapped_column(default=False)
     #: The escalation that its task has, and whether the block itself named it.

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import sqlalchemy
 from airflow import settings
@@ -9,16 +11,17 @@ from airflow_blocked.ledger import migrations
 from airflow_blocked.ledger.tables import Row
 from airflow_blocked.provider.db_manager import BlockedDBManager
 from harness import postgres
+from harness.daemon import MySql
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "mysql" if os.environ.get("TEST_PLATFORM") == "mysql" else "postgres"])
 def url(request, tmp_path):
     if request.param == "sqlite":
         yield f"sqlite:///{tmp_path / 'empty.db'}"
         return
-    if not postgres.programs():
+    if request.param == "postgres" and not postgres.programs():
         pytest.skip("PostgreSQL is not installed.")
-    server = postgres.Postgres()
+    server = MySql() if request.param == "mysql" else postgres.Postgres()
     server.start()
     yield server.url
     server.stop()

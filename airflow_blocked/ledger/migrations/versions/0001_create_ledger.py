@@ -335,7 +335,7 @@ def upgrade() -> None:
         sa.Column("ended_at", Timestamp, nullable=True),
         sa.Column("outcome", sa.String(40), nullable=True),
         sa.Column("waiting", sa.Boolean(), nullable=False),
-        sa.Column("manual", sa.Boolean(), nullable=False),
+        sa.Column("is_manual", sa.Boolean(), nullable=False),
         sa.Column("by_design", sa.Boolean(), nullable=False),
         sa.Column("adopted", sa.Boolean(), nullable=False),
         sa.Column("chain_key", sa.String(32), nullable=True),
