@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 from collections.abc import Callable
 from functools import cached_property
@@ -44,12 +45,18 @@ class Client:
     def http(self) -> httpx.Client:
         return self.login("admin")
 
+    def request(self, method: str, path: str, body: Any = None) -> httpx.Response:
+        if self.engine.name != "sqlite" or method == "GET":
+            return self.http.request(method, path, json=body)
+        # Airflow writes its audit log on its event loop, which on SQLite stands still, and then fails the
+        # request, while another one has yet to commit.
+        with (self.stack.home / "rest.lock").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            answers = (self.http.request(method, path, json=body) for _ in range(20))
+            return next(answer for answer in answers if answer.status_code != 500)
+
     def rest(self, method: str, path: str, body: Any = None) -> Any:
-        # Airflow writes its audit log on its event loop. On SQLite that fails while another request writes.
-        for _ in range(20 if self.engine.name == "sqlite" else 1):
-            response = self.http.request(method, f"/api/v2{path}", json=body)
-            if response.status_code != 500:
-                break
+        response = self.request(method, f"/api/v2{path}", body)
         if response.is_error:
             raise RuntimeError(f"{method} {path}: {response.status_code} {response.text}")
         return response.json() if response.content else None

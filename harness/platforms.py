@@ -42,6 +42,10 @@ class Platform:
         env["AIRFLOW__CORE__FERNET_KEY"] = secrets.generate()["FERNET_KEY"]
         stack = Stack(env)
         stack.servers = [database] if database else []
+        if self.base == "sqlite":
+            # The others must outwait an API server that is waiting for itself: see `Client.request`.
+            stack.parts["api-server"] = Part(LOCAL["api-server"], env)
+            stack.env["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] += "?timeout=60"
         if not self.triggerer:
             del stack.parts["triggerer"]
         if self.doubled:

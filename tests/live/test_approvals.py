@@ -24,7 +24,7 @@ def question(run, subject):
 
 def answer(run, option, comment=None, **where):
     body = {"chosen_options": [option], "params_input": {"comment": comment}}
-    return run.airflow.http.patch(details(run, **where), json=body)
+    return run.airflow.request("PATCH", details(run, **where), body)
 
 
 def test_a_question_is_still_shown_after_airflow_has_failed_the_try_that_asked(start, service, fail_falsely):
