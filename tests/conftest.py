@@ -35,6 +35,8 @@ class SharedAirflow(threading.Thread):
         name = os.environ.get("TEST_PLATFORM", "postgres" if postgres.programs() else "sqlite")
         settings = {
             "AIRFLOW__CORE__PARALLELISM": "16",
+            # On a busy machine its heartbeat is late, and tasks would park as if there were none.
+            "AIRFLOW__TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "300",
             "PYTHONPATH": f"{TESTS.parent}:{TESTS / 'dag_helpers'}",
         }
         self.stack = PLATFORMS[name].stack(self.home, TESTS / "live" / "dags", settings)

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from harness.client import PARKED
 from harness.service import Answer, throttled
 
 
@@ -13,7 +14,7 @@ def test_rate_limits_hold_no_worker_and_spend_no_retry(start, service):
     service.script("/work", *[throttled(20)] * 5, 200)
     run = start("two_attempts")
 
-    run.wait_for("work", "deferred")
+    run.wait_for("work", *PARKED)
     (block,) = run.blocks()
     assert (block["state"], block["reason"], block["owner"]) == ("blocked", "external_rate_limit", "data")
     assert block["since"] < block["next_check_at"] < block["sla_at"]
@@ -70,7 +71,7 @@ def test_a_refused_login_is_rechecked_once_and_then_waits_for_a_person(airflow, 
     service.script("/work", 401)
     run = start("two_attempts")
     run.until(lambda: len(service.calls("/work")) == 2, "the recheck")
-    run.wait_for("work", "deferred")
+    run.wait_for("work", *PARKED)
     (block,) = run.blocks()
     assert (block["reason"], block["next_check_at"]) == ("credential_or_permission_missing", None)
 
@@ -147,7 +148,7 @@ def test_short_blocks_cause_no_false_failure(start, service):
 def test_a_fatal_error_can_be_held_for_a_person_who_fails_it(airflow, start, service):
     service.script("/work", 422)
     run = start("hold_fatal")
-    run.wait_for("work", "deferred")
+    run.wait_for("work", *PARKED)
     assert run.blocks()[0]["reason"] == "non_retryable_error"
     airflow.cli("fail", *run.ids, "work", "-m", "wrong order")
     assert run.wait() == "failed"
@@ -161,13 +162,13 @@ def test_a_fatal_error_can_be_held_for_a_person_who_fails_it(airflow, start, ser
 def test_a_spent_budget_can_ask_for_more(airflow, start, service):
     service.script("/work", 500)
     run = start("ask_for_more")
-    run.wait_for("work", "deferred")
+    run.wait_for("work", *PARKED)
     (block,) = run.blocks()
     assert block["reason"] == "policy_guardrail"
 
     airflow.cli("resume", block["id"])
     run.until(lambda: len(service.calls("/work")) == 2, "the one retry")
-    run.wait_for("work", "deferred")
+    run.wait_for("work", *PARKED)
     service.script("/work", 500, 200)
     airflow.cli("budget", *run.ids, "--add-retries", "2")
     assert run.wait() == "success"

@@ -1,10 +1,12 @@
 import base64
+import os
 import threading
 from datetime import datetime
 from itertools import pairwise
 
 import pytest
 
+from harness.client import PARKED
 from harness.service import Answer, throttled
 
 
@@ -177,7 +179,8 @@ def test_a_refused_login_is_not_hammered_and_goes_on_when_it_is_mended(airflow, 
     run.wait_parked(8)
     cause = run.blocks()[0]["cause"]
     run.until(lambda: not airflow.blocked("show", cause)["next_check_at"], "the one recheck")
-    run.until(lambda: set(run.states().values()) == {"deferred"} and triggers(run) == 1, "the watch")
+    watchers = int(os.environ.get("TEST_PLATFORM") != "no-triggerer")
+    run.until(lambda: set(run.states().values()) <= set(PARKED) and triggers(run) == watchers, "the watch")
     assert {block["resume_condition"] for block in run.blocks()} == {
         "Connection 'vendor_login' changes, or a person resumes it"
     }

@@ -3,7 +3,7 @@ from uuid import uuid4
 
 import pytest
 
-from harness.client import Run
+from harness.client import PARKED, Run
 from harness.service import Answer, throttled
 
 DIE_ONCE = (Answer(body="die"), 200)
@@ -15,7 +15,7 @@ def effects(run):
 
 def in_doubt(run, task_id="work"):
     run.until(lambda: any(block["reason"] == "policy_guardrail" for block in run.blocks()), "the doubt")
-    run.wait_for(task_id, "deferred")
+    run.wait_for(task_id, *PARKED)
     return effects(run)[0]
 
 
@@ -186,9 +186,9 @@ def test_an_undo_that_fails_is_retried_and_then_blocks(airflow, start, service):
     service.script("/confirm", throttled(3600))
     service.script("/cancel", 500, 500, 200)
     run = start("saga")
-    run.wait_for("hotel", "deferred")
+    run.wait_for("hotel", *PARKED)
     airflow.cli("cancel", *run.ids)
-    run.wait_for("blocked_compensate", "deferred")
+    run.wait_for("blocked_compensate", *PARKED)
     assert len(service.calls("/cancel")) == 2
     airflow.cli("resume", *run.ids, "blocked_compensate")
     assert run.wait() == "failed"
@@ -198,7 +198,7 @@ def test_an_undo_that_fails_is_retried_and_then_blocks(airflow, start, service):
 def test_a_run_that_is_marked_failed_is_undone(airflow, start, service):
     service.script("/confirm", throttled(3600))
     run = start("saga")
-    run.wait_for("hotel", "deferred")
+    run.wait_for("hotel", *PARKED)
     airflow.rest("PATCH", run.path, {"state": "failed"})
     run.wait_for("blocked_compensate", "failed")
     assert run.wait() == "failed"

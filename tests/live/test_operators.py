@@ -1,5 +1,6 @@
 import pytest
 
+from harness.client import PARKED
 from harness.service import Answer, throttled
 
 FALSE_FAILURES = (
@@ -32,7 +33,7 @@ def test_every_kind_of_task_blocks_and_goes_on(start, service):
 def test_the_body_and_its_hooks_wait_until_the_input_is_ready(start, service):
     service.script("/exists", Answer(body=False))
     run = start("not_ready")
-    run.wait_for("load", "deferred")
+    run.wait_for("load", *PARKED)
     assert run.blocks()[0]["reason"] == "missing_input"
     assert service.calls("/hook") == service.calls("/load") == []
     service.script("/exists", Answer(body=True))
@@ -44,7 +45,7 @@ def test_the_body_and_its_hooks_wait_until_the_input_is_ready(start, service):
 def test_messages_are_redacted_cut_and_shown_as_text(airflow, start):
     airflow.connect("leaky", 1, password="hunter2-hunter2")
     run = start("leaky")
-    run.wait_for("leak", "deferred")
+    run.wait_for("leak", *PARKED)
     (block,) = run.blocks()
     assert len(block["message"]) == 1000
     stored = str(

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from harness.client import PARKED
 from harness.service import Answer, throttled
 
 
@@ -9,7 +10,7 @@ def test_tasks_behind_a_block_show_its_root_cause(airflow, start, service):
     service.script("/fetch", lambda call: throttled(3600) if call.query["number"] == "1" else 200)
     run = start("graph")
     run.wait_for("lane.store[0]", "success")
-    run.wait_for("lane.fetch[1]", "deferred")
+    run.wait_for("lane.fetch[1]", *PARKED)
     root, *behind = run.blocks()
     assert [(row["task_id"], row["map_index"], row["reason"]) for row in behind] == [
         ("lane.store", 1, "upstream_dependency"),
@@ -36,7 +37,7 @@ def test_fail_fast_starts_nothing_more_and_lets_running_tasks_finish(start, serv
     service.script("/right", lambda call: finish.wait(600) and 200)
     service.script("/parked", throttled(3600))
     run = start("fail_fast")
-    run.wait_for("parked", "deferred")
+    run.wait_for("parked", *PARKED)
     run.until(lambda: service.calls("/right"), "the other branch")
     fail.set()
     run.wait_for("parked", "failed")
@@ -74,7 +75,7 @@ def test_a_suspended_plan_starts_nothing_until_it_is_resumed(airflow, start, ser
     run.until(lambda: service.calls("/left"), "the first task")
     airflow.cli("suspend", *run.ids)
     finish.set()
-    run.wait_for("after_left", "deferred")
+    run.wait_for("after_left", *PARKED)
     assert run.show("after_left")["block"]["reason"] == "policy_guardrail"
     assert service.calls("/after_left") == []
     airflow.cli("resume", *run.ids)
