@@ -15,7 +15,7 @@ from harness.platforms import PLATFORMS
 
 ROOT = Path(__file__).parent.parent
 #: They pin what we assume of Airflow, and need no scheduler.
-FOR_EACH_VERSION = ("tests/contract", "tests/authoring", "tests/simulation/test_simulate.py")
+FOR_EACH_VERSION = ("tests/contract", "tests/authoring", "tests/simulation", "tests/dagtest/test_loops.py")
 
 
 def _uv(*arguments: str | Path) -> None:
