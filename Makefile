@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 TOOLS ?= docker-compose redis-server mysql-server=8.4
 
-.PHONY: help demo test test-all matrix chaos tools lint bench screenshots
+.PHONY: help demo test test-all matrix chaos tools constraints lint bench screenshots
 
 help:
 	@echo "make demo         Watch tasks block and resume on a real Airflow, and leave its UI up"
@@ -51,6 +51,11 @@ chaos: $(INSTALLED)
 tools:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge $(TOOLS)
 
+# So that someone else's release cannot break a clean clone. ARGS=--upgrade takes the newest.
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
+		pyproject.toml --group dev --group bench --output-file constraints.txt $(ARGS)
+
 .env:
 	umask 077 && $(PYTHON) -m harness.secrets > $@
 
@@ -64,7 +69,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group dev --group bench
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable . --group dev --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/uv:
@@ -72,6 +77,6 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 
-$(INSTALLED): pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --group dev
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable . --group dev
 	@touch $@
