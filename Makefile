@@ -28,15 +28,14 @@ demo: $(INSTALLED)
 	@$(BIN)/python -u -m harness.demo $(ARGS)
 
 PYTEST = $(BIN)/pytest --dist loadgroup $(if $(MARKS),-m "$(MARKS)")
-# These mostly wait for a scheduler, so they get more workers than cores, and the machine to themselves.
-WAITING := tests/live tests/platform tests/demo
 
+# Those of tests/live mostly wait for one Airflow, so they get more workers than cores, and the machine.
 test: $(INSTALLED)
 ifdef ARGS
 	$(PYTEST) -n 6 $(ARGS)
 else
-	$(PYTEST) -n 3 $(addprefix --ignore=,$(WAITING))
-	$(PYTEST) -n 12 $(WAITING)
+	$(PYTEST) -n 4 --ignore=tests/live
+	$(PYTEST) -n 10 tests/live
 endif
 
 test-all: MARKS := not chaos

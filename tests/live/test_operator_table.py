@@ -131,9 +131,10 @@ class Scene:
                     self.mend(run, block)
         states = self.standard.states()
         for task in [task for task in self.answers if states[task] == "awaiting_input"]:
-            option, params = self.answers.pop(task)
-            path = f"{self.standard.path}/taskInstances/{task}/-1/hitlDetails"
-            self.airflow.rest("PATCH", path, {"chosen_options": [option], "params_input": params})
+            # As often as it asks: a slow Airflow may fail a task that is answered at once, and ask again.
+            option, params = self.answers[task]
+            path = f"/api/v2{self.standard.path}/taskInstances/{task}/-1/hitlDetails"
+            self.airflow.request("PATCH", path, {"chosen_options": [option], "params_input": params})
         for task, waiting in {"trigger_wait": "running", "trigger_defer": "deferred"}.items():
             if self.endings[task] and states[task] == waiting:
                 self.end_child(task)
