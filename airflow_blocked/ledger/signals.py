@@ -76,7 +76,9 @@ def send(tx: Transaction, plan: Plan, name: str, payload: Any) -> None:
 
 def fire_triggers(tx: Transaction) -> None:
     """Deliver signals to tasks that have deferred on a ``SignalTrigger`` by themselves."""
-    for trigger_id, dag_id, run_id, name in tx.airflow.signal_triggers():
+    for trigger_id, dag_id, run_id, name, since in tx.airflow.signal_triggers():
+        if tx.now < since + tx.settings.min_park:
+            continue  # Airflow may fail a task that is queued again too soon after it parked.
         run = tx.airflow.run(dag_id, run_id)
         plan = plans.find(tx, run) if run else None
         if plan and (signal := find(tx, plan, name)):

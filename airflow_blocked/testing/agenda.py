@@ -23,6 +23,7 @@ def moments(stage: Stage, triggerer: Triggerer, thinned: Thinning) -> Iterator[d
         yield from tx.all(select(Message.due_at))
         yield from tx.all(select(Node.deadline).where(~Node.settled))
         yield from tx.all(select(Question.expires_at).where(Question.status == "open"))
+        yield from (since + stage.settings.min_park for *_, since in tx.airflow.signal_triggers())
         blocks = tx.all(select(Block).where(Block.parked_at.is_not(None)).order_by(Block.parked_at))
         # Waiters take turns to check on their cause, so its last check was that of the last to park.
         checked_at = {block.cause_id: block.parked_at for block in blocks}

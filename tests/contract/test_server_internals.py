@@ -117,7 +117,7 @@ def test_airflow_obeys_the_retry_delay_that_we_override(metadata, add_task):
 def test_an_event_submitted_for_a_trigger_resumes_its_task(metadata, add_task):
     add_task(state="deferred", trigger_id=1, next_method="go_on")
     metadata.session.add(Trigger.from_object(SignalTrigger("go")))
-    assert metadata.signal_triggers() == [(1, "dag", "run", "go")]
+    assert [each[:4] for each in metadata.signal_triggers()] == [(1, "dag", "run", "go")]
     metadata.fire_trigger(1, {"payload": 7})
     ti = metadata.session.scalar(select(TaskInstance))
     assert (ti.state, ti.next_kwargs) == ("scheduled", {"event": {"payload": 7}})

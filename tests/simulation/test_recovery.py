@@ -3,12 +3,12 @@
 import time
 
 import pytest
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, BaseOperator, task
 from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time.comms import ErrorResponse
 
-from airflow_blocked import Dependency, Escalation, HttpHealthTrigger
-from airflow_blocked.testing import Outage
+from airflow_blocked import Dependency, Escalation, HttpHealthTrigger, SignalTrigger
+from airflow_blocked.testing import Outage, Signal
 
 
 def slow_tasks(needs):
@@ -56,3 +56,16 @@ def test_an_api_server_that_is_down_costs_no_retry(simulate, where, detail, stat
         task.blockable(lambda: fail_once("body"), task_id="work", retries=0, **hook)()
     run = simulate(dag)
     assert (run.state, run.retries) == (state, {"work": 0})
+
+
+class Listen(BaseOperator):
+    def execute(self, context, event=None):
+        return event["payload"] if event else self.defer(trigger=SignalTrigger("go"), method_name="execute")
+
+
+def test_a_signal_that_is_there_already_does_not_wake_a_task_as_it_parks(simulate):
+    with DAG("listening") as dag:
+        Listen(task_id="listen")
+    run = simulate(dag, Signal("go", 5))
+    assert run.results == {"listen": 5}
+    assert 10 <= run.elapsed.total_seconds() < 20

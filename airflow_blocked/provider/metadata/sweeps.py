@@ -153,8 +153,11 @@ class Sweeps(Lookups):
             if row.task_id in self.dag_version(row.dag_version_id).guarded
         ]
 
-    def signal_triggers(self) -> list[tuple[int, str, str, str]]:
-        """For each task deferred on a ``SignalTrigger``: the trigger, the Dag, the run and the name."""
+    def signal_triggers(self) -> list[tuple[int, str, str, str, datetime]]:
+        """For each task deferred on a ``SignalTrigger``: the trigger, Dag, run and name, and since when."""
         query = select(Trigger, TI.dag_id, TI.run_id).join(TI, TI.trigger_id == Trigger.id)
         rows = self.session.execute(query.where(Trigger.classpath == SIGNAL_TRIGGER, TI.state == "deferred"))
-        return [(trigger.id, dag_id, run_id, trigger.kwargs["name"]) for trigger, dag_id, run_id in rows]
+        return [
+            (trigger.id, dag_id, run_id, trigger.kwargs["name"], trigger.created_date)
+            for trigger, dag_id, run_id in rows
+        ]
