@@ -8,6 +8,7 @@ from urllib.parse import urljoin, urlsplit
 
 import httpx
 import pytest
+from fastapi import routing
 
 from harness.client import PARKED
 from harness.service import Service
@@ -55,7 +56,8 @@ def requests_about(scene, admin):
         effect_id = admin.get("/effects", dag_id="board_secret")["effects"][0]["id"]
         ids = {**where, "task_id": task_id, "block_id": block["id"], "cause_id": block["cause"]}
         ids.update(effect_id=effect_id, name="board.css")
-        for route in app.routes:
+        # Newer releases of FastAPI keep included routers whole.
+        for route in getattr(routing, "iter_route_contexts", iter)(app.routes):
             (method,) = route.methods
             query = {p.name: ids[p.name] for p in route.dependant.query_params if p.name in ids}
             body = {"json": BODIES.get(route.path.rpartition("/")[2])} if method == "POST" else {}
