@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any, ClassVar, Literal
 
 from airflow.models.base import StringID
-from sqlalchemy import Enum, Float, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy import Double, Enum, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from airflow_blocked.core.breaker import Health
@@ -61,7 +61,7 @@ class Row(DeclarativeBase):
     type_annotation_map: ClassVar[dict[Any, Any]] = {
         datetime: Utc,
         str: Text,
-        float: Float(53),
+        float: Double(),
         NodeState: _by_value(NodeState),
         Reason: _by_value(Reason),
     }

@@ -14,7 +14,7 @@ from harness import postgres
 from harness.daemon import MySql
 
 
-@pytest.fixture(params=["sqlite", "mysql" if os.environ.get("TEST_PLATFORM") == "mysql" else "postgres"])
+@pytest.fixture(params=["mysql"] if os.environ.get("TEST_PLATFORM") == "mysql" else ["sqlite", "postgres"])
 def url(request, tmp_path):
     if request.param == "sqlite":
         yield f"sqlite:///{tmp_path / 'empty.db'}"

@@ -31,7 +31,7 @@ def upgrade() -> None:
         sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("carried", LongText, nullable=True),
         sa.Column("compensated", sa.Boolean(), nullable=False),
-        sa.Column("skipped_seconds", sa.Float(precision=53), nullable=False),
+        sa.Column("skipped_seconds", sa.Double(), nullable=False),
         sa.Column("rules", LongText, nullable=False),
         sa.Column("asked", LongText, nullable=True),
         sa.Column("asked_at", Timestamp, nullable=True),
