@@ -1,4 +1,5 @@
 // Refreshing in place, and actions. The server renders everything, and text is only ever set as text.
+// It loads before the body, so that no control is shown before it works.
 (() => {
   const TOAST_SECONDS = 8;
   const byId = (id) => document.getElementById(id);
@@ -58,7 +59,6 @@
     if (byId("live").checked && !document.hidden && !isReading) await refresh();
     setTimeout(keepFresh, document.body.dataset.refresh * 1000);
   }
-  setTimeout(keepFresh, document.body.dataset.refresh * 1000);
 
   let toastTimer;
   function toast(text, isBad) {
@@ -133,15 +133,17 @@
   });
 
   // Filters go in the address, so blank ones are left out.
-  document.querySelector(".filters")?.addEventListener("formdata", ({ formData }) => {
+  document.addEventListener("formdata", ({ formData }) => {
     for (const [name, value] of [...formData]) if (!value) formData.delete(name);
   });
 
-  const root = document.querySelector(".graph .root");
-  if (root) {
+  document.addEventListener("DOMContentLoaded", () => {
+    setTimeout(keepFresh, document.body.dataset.refresh * 1000);
+    const root = document.querySelector(".graph .root");
+    if (!root) return;
     const graph = root.closest(".graph");
     const [box, view] = [root.getBoundingClientRect(), graph.getBoundingClientRect()];
     if (box.right > view.right) graph.scrollLeft = box.left - view.left - (view.width - box.width) / 2;
     if (box.bottom > view.bottom) graph.scrollTop = box.top - view.top - (view.height - box.height) / 2;
-  }
+  });
 })();
