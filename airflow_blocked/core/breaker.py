@@ -47,16 +47,20 @@ def obstacle(health: Health, limits: Limits, now: datetime, *, holders: int, for
             return "open"
     if limits.concurrency and holders >= limits.concurrency:
         return "full"
-    if limits.interval and health.next_start and now < health.next_start:
+    if limits.interval and health.next_start and now + pacing.RATE_LEAD < health.next_start:
         return "rate"
     return None
 
 
-def admitted(health: Health, limits: Limits, now: datetime) -> Health:
+def earliest_start(health: Health, limits: Limits, now: datetime) -> datetime:
+    return max(health.next_start or now, now) if limits.interval else now
+
+
+def admitted(health: Health, limits: Limits, start: datetime) -> Health:
     return replace(
         health,
-        canary_at=now + health.recheck(limits, now) if health.is_open else None,
-        next_start=now + limits.interval if limits.interval else None,
+        canary_at=start + health.recheck(limits, start) if health.is_open else None,
+        next_start=start + limits.interval if limits.interval else None,
     )
 
 

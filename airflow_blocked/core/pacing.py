@@ -16,6 +16,8 @@ PROVEN_AFTER = timedelta(minutes=5)
 LEAD_PATIENCE = timedelta(minutes=1)
 #: A canary checks on a probe that has been silent for this many rechecks.
 PROBE_PATIENCE = 6
+#: A start under a rate is granted this far ahead, so that the time it takes to ask slows no one down.
+RATE_LEAD = timedelta(milliseconds=250)
 
 _FIRST_WAVE = 4
 _WAVE_GAP = timedelta(seconds=1)

@@ -246,6 +246,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
 class Go(_Message):
     now: datetime
     started_at: datetime
+    #: Until the moment that a dependency's rate allows.
+    wait: timedelta = timedelta(0)
     #: Where to go on: at the top, where Airflow says, or in the saved continuation.
     entry: Literal["start", "resumed", "saved"] = "start"
     time_left: timedelta | None = None

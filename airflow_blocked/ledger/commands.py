@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from sqlalchemy import bindparam, select
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.protocol import (
     JOURNAL_KEY,
     Answer,
@@ -56,7 +57,7 @@ from airflow_blocked.ledger.tables import Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
-    from airflow_blocked.provider.metadata import Address, RunView, TaskView
+    from airflow_blocked.provider.metadata import RunView, TaskView
 
 #: Native tries that Airflow always has in hand, so that it never ends a task before the ledger does.
 TRIES_IN_HAND = 3
@@ -128,14 +129,7 @@ def read(tx: Transaction, address: Address, key: str) -> str | None:
     launch, _, number = key.removeprefix(JOURNAL_KEY).partition("/")
     if not number.isdecimal() or len(number) > 18:
         return None
-    dag_id, run_id, task_id, map_index = address
-    its_own = {
-        "dag_id": dag_id,
-        "run_id": run_id,
-        "task_id": task_id,
-        "map_index": map_index,
-        "launch": launch,
-    }
+    its_own = {**address._asdict(), "launch": launch}
     if key.startswith(JOURNAL_KEY):
         node = tx.session.scalar(_LAUNCHED, its_own)
         return msgspec.json.encode(journal.page(tx, node, int(number))).decode() if node else None

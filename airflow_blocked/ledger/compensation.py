@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sqlalchemy import func, select
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.protocol import EndUndo, Fail, Noted, Refusal, Undo
 from airflow_blocked.core.rules import UNDO_TASK_ID
 from airflow_blocked.core.text import plural
@@ -108,5 +109,5 @@ def rearm(tx: Transaction, plan: Plan) -> str | None:
             return f"the work of earlier generations ({names}) has been undone. Start a new run"
         command = f"airflow blocked resume {plan.dag_id} {plan.run_id}"
         return f"the work of {names} has been undone, and must be done again too. Run `{command}`"
-    plan.compensated = not tx.airflow.clear_if_ended((plan.dag_id, plan.run_id, UNDO_TASK_ID, -1))
+    plan.compensated = not tx.airflow.clear_if_ended(Address(plan.dag_id, plan.run_id, UNDO_TASK_ID, -1))
     return None

@@ -55,6 +55,10 @@ def holders(tx: Transaction, dependency: Dependency, but: Node | None = None) ->
     return tx.airflow.count_alive(nodes.where(Node.id != but.id) if but else nodes)
 
 
+def earliest_start(tx: Transaction, needed: list[Dependency]) -> datetime:
+    return max((breaker.earliest_start(d.health, d.limits, tx.now) for d in needed), default=tx.now)
+
+
 def admit(
     tx: Transaction, node: Node, needed: list[Dependency], block: Block | None, *, forced: bool
 ) -> Obstruction | None:
@@ -64,10 +68,11 @@ def admit(
         in_use = holders(tx, dependency, but=node) if limits.concurrency else 0
         if found := breaker.obstacle(dependency.health, limits, tx.now, holders=in_use, forced=forced):
             return _obstruction(tx, node, dependency, found, block)
+    start = earliest_start(tx, needed)
     for dependency in needed:
         if block and dependency.health.is_open and block.cause.dependency_id == dependency.id:
             block.canary = True
-        dependency.health = breaker.admitted(dependency.health, dependency.limits, tx.now)
+        dependency.health = breaker.admitted(dependency.health, dependency.limits, start)
     if limited := [dependency for dependency in needed if dependency.limits.concurrency]:
         give_up_places(tx, node)
         tx.session.add_all(Place(dependency_id=dependency.id, node_id=node.id) for dependency in limited)
@@ -92,7 +97,7 @@ def _obstruction(
         if not returning or turn - tx.now >= pacing.MIN_RECHECK:
             dependency.health, turn = breaker.book_turn(health, limits.interval, tx.now)
         message = f"{name} allows one start every {span(limits.interval)}."
-        return on(dependency, Reason.EXTERNAL_RATE_LIMIT, message, turn)
+        return on(dependency, Reason.EXTERNAL_RATE_LIMIT, message, turn - pacing.RATE_LEAD)
     if cause := blocks.open_cause(tx, node.plan, "dependency", dependency.key):
         return met_by_others(tx, node, dependency, cause)
     if found == "open":

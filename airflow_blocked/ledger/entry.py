@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from msgspec.structs import replace
 
 from airflow_blocked.core import pacing
@@ -68,13 +70,16 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
         if block:
             block.checks, block.canary = block.checks + 1, is_canary
         return Check(ready=True)
+    start = dependencies.earliest_start(tx, needed)
     if held := _admit(tx, node, needed, block, forced=forced):
         return parking.park(tx, held, command.slept)
     if block and is_canary:
         block.canary = True
         if block.cause.kind == "credential":
             block.cause.next_check_at = None
-    return _go(tx, node, block)
+    if tx.skips_time(node.plan):
+        tx.skip_to(node.plan, start)
+    return _go(tx, node, block, start=start)
 
 
 def _stand_down(tx: Transaction, block: Block) -> None:
@@ -195,7 +200,15 @@ def _admit(
     return blocks.put(tx, node, what) if what else None
 
 
-def _go(tx: Transaction, node: Node, block: Block | None, *, continues: bool = False) -> Go:
+def _go(
+    tx: Transaction,
+    node: Node,
+    block: Block | None,
+    *,
+    start: datetime | None = None,
+    continues: bool = False,
+) -> Go:
+    start = max(start or tx.now, tx.now)
     fired = bool(block and block.fired)
     if block and block.waiting:
         block.waiting = block.watching = False
@@ -211,9 +224,10 @@ def _go(tx: Transaction, node: Node, block: Block | None, *, continues: bool = F
     elif node.state is not NodeState.DEFERRED:
         tx.record("started", f"Attempt {node.retries + 1} started, as try {node.try_number}.", node=node)
     node.state, node.in_body, node.parked = NodeState.RUNNING, True, False
-    node.went_at, node.deadline, node.reason = tx.now, nodes.deadline(node), None
+    node.went_at, node.deadline, node.reason = start, nodes.deadline(node), None
     return Go(
         now=tx.now,
+        wait=start - tx.now,
         started_at=node.started_at,
         entry="resumed" if continues else "saved" if node.has_continuation else "start",
         time_left=node.deadline - tx.now if node.deadline else None,

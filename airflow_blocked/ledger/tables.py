@@ -16,6 +16,7 @@ from airflow.models.base import StringID
 from sqlalchemy import Double, Enum, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.breaker import Health
 from airflow_blocked.core.budgets import Budget
 from airflow_blocked.core.effects import Status
@@ -188,8 +189,8 @@ class Node(Row):
         return self.rules.name or task_label(self.task_id, self.map_index)
 
     @property
-    def address(self) -> tuple[str, str, str, int]:
-        return self.plan.dag_id, self.plan.run_id, self.task_id, self.map_index
+    def address(self) -> Address:
+        return Address(self.plan.dag_id, self.plan.run_id, self.task_id, self.map_index)
 
 
 class Layout(Row):

@@ -14,8 +14,7 @@ from airflow_blocked.core.retry import Retry
 from airflow_blocked.core.rules import UNDO_TASK_ID
 from airflow_blocked.core.states import Reason
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import calling, effect_spec, observer, results
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime import calling, effect_spec, launches, observer, results
 from airflow_blocked.runtime.activity import IN_EFFECT
 from airflow_blocked.runtime.change import got_no_answer, is_result
 from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT

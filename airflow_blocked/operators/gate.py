@@ -13,7 +13,7 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import moment
 from airflow_blocked.core.values import Duration
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import calling, failures, launch, waits
+from airflow_blocked.runtime import calling, failures, launches, waits
 from airflow_blocked.triggers.signal import SignalTrigger
 
 
@@ -48,7 +48,11 @@ class GateOperator(Guard):
             self.until = until if callable(until) else values.duration("until", until, allow_zero=True)
 
     def execute(self, context: Any) -> Any:
-        until, reason, go = self.until, self.reason or Reason.MISSING_INPUT, launch.require("GateOperator").go
+        until, reason, go = (
+            self.until,
+            self.reason or Reason.MISSING_INPUT,
+            launches.require("GateOperator").go,
+        )
         assert go is not None
         if isinstance(until, SignalTrigger):
             return waits.await_signal(until.name, None, reason)

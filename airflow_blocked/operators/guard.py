@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_blocked.core.retry import Retry
 from airflow_blocked.operators.policy import GuardPolicy, install, new_node, policy_of
 from airflow_blocked.provider import runner, tasks
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime import launches
 from airflow_blocked.runtime.launch import Launch
 from airflow_blocked.runtime.node import NodeOptions, NodeSettings
 

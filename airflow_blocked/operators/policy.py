@@ -12,7 +12,7 @@ from airflow.sdk import RetryDecision, RetryPolicy
 from airflow_blocked.core import values
 from airflow_blocked.core.retry import Retry
 from airflow_blocked.provider import runner, tasks
-from airflow_blocked.runtime import launch
+from airflow_blocked.runtime import launches
 from airflow_blocked.runtime.launch import Launch
 from airflow_blocked.runtime.node import Node, NodeSettings, PlanSettings
 
@@ -36,7 +36,9 @@ class GuardPolicy(RetryPolicy):
         def others() -> list[Node]:
             return [policy.node for task in context["dag"].tasks if (policy := policy_of(task))]
 
-        return launch.current(context) or launch.start(Launch(self.node, self.own_policy, context, others))
+        return launches.current(context) or launches.start(
+            Launch(self.node, self.own_policy, context, others)
+        )
 
     @contextmanager
     def as_written(self, task: tasks.Task) -> Iterator[None]:

@@ -19,13 +19,12 @@ from airflow_blocked.core import pacing
 from airflow_blocked.core.text import storable
 from airflow_blocked.operators.guard import Guard
 from airflow_blocked.operators.policy import install, policy_of
-from airflow_blocked.plans import carried, checking, references
+from airflow_blocked.plans import carried, checking, reading, references
 from airflow_blocked.plans.settings import RunningNode, within_limits
 from airflow_blocked.plans.spec import ApprovalSpec, Heading, NodeSpec, ReadySpec
 from airflow_blocked.plans.toolbox import Toolbox
 from airflow_blocked.provider import runner
-from airflow_blocked.runtime import calling, waits
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime import calling, launches, waits
 
 
 class Call(BaseModel):
@@ -173,5 +172,7 @@ def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
+        if key := next((key for key in reading.CLASS_KEYS if key in value), None):
+            raise AirflowFailException(f"The result has the key {key!r}, which Airflow reserves. Rename it.")
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value

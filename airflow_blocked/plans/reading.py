@@ -22,8 +22,8 @@ MAX_VALUES = 500_000
 MAX_DEPTH = 32
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-#: If a tool passed one of these on in its result, XCom would take the mapping for an object to import.
-_CLASS_KEYS = ("__classname__", "__var")
+#: XCom would take a mapping with one of these for an object to import.
+CLASS_KEYS = ("__classname__", "__var")
 #: Models wrap a reply in a Markdown code block.
 _FENCE = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 
@@ -186,7 +186,7 @@ class _Copy:
             )
         copied = {}
         for key, value in mapping.items():
-            if key in _CLASS_KEYS:
+            if key in CLASS_KEYS:
                 self._drop(f"The key {key!r} is reserved by Airflow. Rename it.")
             elif isinstance(key, str):
                 name = self._text(key)

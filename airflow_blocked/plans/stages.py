@@ -26,8 +26,8 @@ from airflow_blocked.plans.replanning import Replan, Setback
 from airflow_blocked.plans.settings import RunningNode
 from airflow_blocked.plans.spec import MAX_NODES, NodeSpec
 from airflow_blocked.plans.toolbox import Toolbox
-from airflow_blocked.provider import tasks
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.provider import tasks, xcoms
+from airflow_blocked.runtime import launches
 
 #: The XCom of the check task that holds the plan that runs, as JSON text.
 PLAN_KEY = "plan"
@@ -86,7 +86,10 @@ class CheckPlanOperator(Guard):
 
     def execute(self, context: Any) -> list[str]:
         earlier = carried.read(self.runner.nodes_id)
-        given = earlier.plan or (self.plan.resolve(context) if isinstance(self.plan, XComArg) else self.plan)
+        given = earlier.plan or self.plan
+        if isinstance(given, XComArg):
+            with xcoms.mappings_as_written():
+                given = given.resolve(context)
         with _failing_on_faults():
             plan = self._sound(given)
         index = {node.id: position for position, node in enumerate(plan.nodes)}

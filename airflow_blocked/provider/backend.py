@@ -13,11 +13,11 @@ from airflow.state.metastore import MetastoreBackend
 from fastapi import HTTPException, status
 from sqlalchemy.orm import Session
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.protocol import KEY_PREFIX, MAX_COMMAND_BYTES, Refusal, Request
 from airflow_blocked.ledger import commands
 from airflow_blocked.ledger.transaction import Transaction
 from airflow_blocked.provider import database
-from airflow_blocked.provider.metadata import Address
 
 _TURNS = [threading.Lock() for _ in range(64)]
 
@@ -50,10 +50,6 @@ def _ledger(session: Session) -> Iterator[Transaction]:
         session.autoflush = flushed
 
 
-def _address(scope: TaskScope) -> Address:
-    return scope.dag_id, scope.run_id, scope.task_id, scope.map_index
-
-
 class LedgerCommands:
     """Put this before your own class if you set ``[state_store] backend``. Runs in the API server."""
 
@@ -64,13 +60,13 @@ class LedgerCommands:
         with _turn(options["session"], scope), _ledger(options["session"]) as tx:
             if len(value) > MAX_COMMAND_BYTES:
                 raise Refusal(f"The command is over the limit of {MAX_COMMAND_BYTES:,} bytes.")
-            commands.apply(tx, _address(scope), msgspec.json.decode(value, type=Request))
+            commands.apply(tx, Address.of(scope), msgspec.json.decode(value, type=Request))
 
     def get(self, scope: Any, key: str, **options: Any) -> str | None:
         if not (key.startswith(KEY_PREFIX) and isinstance(scope, TaskScope)):
             return super().get(scope, key, **options)  # type: ignore[misc,no-any-return]
         with _ledger(options["session"]) as tx:
-            return commands.read(tx, _address(scope), key.removeprefix(KEY_PREFIX))
+            return commands.read(tx, Address.of(scope), key.removeprefix(KEY_PREFIX))
 
 
 class LedgerBackend(LedgerCommands, MetastoreBackend):

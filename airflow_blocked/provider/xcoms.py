@@ -1,10 +1,11 @@
-"""Seeing which XComs a task reads."""
+"""Seeing which XComs a task reads, and changing how."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from airflow.sdk.execution_time.xcom import XCom
@@ -31,3 +32,14 @@ def watching_reads(before: Callable[..., None]) -> Iterator[None]:
                 delattr(XCom, name)
             else:
                 setattr(XCom, name, original)
+
+
+@contextmanager
+def mappings_as_written() -> Iterator[None]:
+    """XCom takes ``{"__type": ..., "__var": ...}`` for an object of Airflow 2, and imports its class."""
+    serde: Any = import_module("airflow.sdk.serde")
+    convert, serde._convert = serde._convert, lambda mapping: mapping
+    try:
+        yield
+    finally:
+        serde._convert = convert

@@ -18,7 +18,7 @@ from airflow_blocked.core.fingerprint import is_data, is_handle
 from airflow_blocked.core.protocol import Sync
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider import runner
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime import launches
 from airflow_blocked.runtime.launch import Launch
 
 _LIMITS_FRESH_FOR = 1.0

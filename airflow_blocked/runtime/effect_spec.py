@@ -12,7 +12,7 @@ from typing import Any, Literal
 from airflow_blocked.core import values
 from airflow_blocked.core.codec import module_name
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.runtime import calling, calls, launch
+from airflow_blocked.runtime import calling, calls, launches
 
 KEY_ARGUMENT = "idempotency_key"
 PLAIN_FUNCTION = "_without_effect"
@@ -51,7 +51,7 @@ class EffectSpec:
         self.key = key
         self.bind = calls.binder(function, without=KEY_ARGUMENT)
         #: A function that exists only while a body runs cannot be found by the task that undoes it.
-        self.made_in_body = "<locals>" in self.origin and launch.active() is not None
+        self.made_in_body = "<locals>" in self.origin and launches.active() is not None
 
         parameters = inspect.signature(function).parameters
         self.takes_key = KEY_ARGUMENT in parameters

@@ -8,25 +8,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from airflow.sdk import RetryDecision, RetryPolicy
 from airflow.sdk.exceptions import (
     AirflowFailException,
-    AirflowRescheduleException,
-    AirflowSensorTimeout,
     AirflowSkipException,
-    AirflowTaskTerminated,
     AirflowTaskTimeout,
-    DagRunTriggerException,
-    DownstreamTasksSkipped,
-    TaskAwaitingInput,
-    TaskDeferred,
 )
 from msgspec.structs import replace
 
 from airflow_blocked.core.errors import Blocked, ContinueAsNew, find_blocked
-from airflow_blocked.core.escalation import Escalation
 from airflow_blocked.core.protocol import (
     Check,
     Continue,
@@ -45,19 +37,19 @@ from airflow_blocked.core.protocol import (
     Skip,
 )
 from airflow_blocked.core.states import Reason
-from airflow_blocked.core.verdict import Credential, Verdict
+from airflow_blocked.core.verdict import Verdict
 from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable, is_server_down
 from airflow_blocked.provider.marks import RESUME_METHOD
 from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, results, sensing
 from airflow_blocked.runtime.activity import Activity
 from airflow_blocked.runtime.client import Client
-from airflow_blocked.runtime.node import Node, connection_ids
+from airflow_blocked.runtime.diagnosis import Diagnosis, Outcome, is_obstacle, outcome_of
+from airflow_blocked.runtime.node import Node
 
 log = logging.getLogger("airflow_blocked")
 
 T = TypeVar("T")
-Outcome = Literal["succeeded", "skipped", "deferred", "rescheduled", "put_off"]
 
 #: What a run of the body counts as against the time that a launch may sleep, so that none loops hot.
 _LEAST_SLEEP = timedelta(seconds=1)
@@ -74,19 +66,6 @@ class _Obeyed(BaseException):
         self.order = order
 
 
-def _outcome_of(signal: BaseException) -> Outcome | None:
-    """What Airflow's control signals mean. Two of them look like errors, and are successes."""
-    if isinstance(signal, TaskDeferred | TaskAwaitingInput):
-        return "deferred"
-    if isinstance(signal, AirflowRescheduleException):
-        return "rescheduled"
-    if isinstance(signal, AirflowSkipException):
-        return "skipped"
-    if isinstance(signal, DagRunTriggerException):
-        return "deferred" if signal.wait_for_completion else "succeeded"
-    return "succeeded" if isinstance(signal, DownstreamTasksSkipped) else None
-
-
 class Launch:
     def __init__(
         self, node: Node, own_policy: RetryPolicy | None, context: Any, others: Callable[[], list[Node]]
@@ -97,23 +76,19 @@ class Launch:
         self.task = self.ti.task
         self.client = Client(self.ti, lambda: self._declare(others()), self._send)
         self.activity = Activity()
+        self.diagnosis = Diagnosis(node, own_policy, context, self.activity)
         self.pid = os.getpid()
         self.go: Go | None = None
         #: The guard is on the stack, so the operator's methods are plain calls.
         self.busy = False
         self.render_error: BaseException | None = None
         self.pre_execute_hook: Callable[..., Any] | None = None
-        #: That of the latest block or question, if it named one.
-        self.escalation: Escalation | None = None
-        self._own_policy = own_policy
         self._own_timeout = self.task.execution_timeout
         #: What Airflow is to do about the error: as the ledger says, or the reschedule of the task's policy.
         self._decision: RetryDecision | None = None
         self._slept = timedelta(0)
         self._in_body = self._has_watched = False
         self._input_hash: str | None = None
-        self._blocked: Blocked | None = None
-        self._credentials: dict[Credential, None] = {}
 
     def _declare(self, others: list[Node]) -> Declaration:
         key = None
@@ -134,13 +109,12 @@ class Launch:
     def _send(self, letter: Letter) -> Delivered:
         from airflow_blocked.runtime import letters  # A healthy task never pays for this import.
 
-        return letters.send(letter, self.node, self.escalation, self.context)
+        return letters.send(letter, self.node, self.diagnosis.escalation, self.context)
 
     def begin(self, pre_execute: Callable[[Any], object] | None = None) -> None:
         """Return when the body may run, having run the author's hooks. Otherwise raise."""
-        method, arguments = runner.resumed_with(self.ti)
-        command = Enter(resumed=method not in (None, RESUME_METHOD))
-        self._obey(self._enter(arguments.get("event") if method == RESUME_METHOD else None, command))
+        method, _ = runner.resumed_with(self.ti)
+        self._obey(self._enter(self._woken_by(), Enter(resumed=method not in (None, RESUME_METHOD))))
 
         def prepare() -> None:
             if self.render_error:
@@ -192,7 +166,7 @@ class Launch:
     def watching_inputs(self, *, polls: bool = False) -> Iterator[None]:
         """Note which credentials, and which other tasks' results, the author's code reads."""
         with (
-            secrets.noting_reads(self._credentials),
+            secrets.noting_reads(self.diagnosis.credentials),
             inversion.watch(self.ti, adopted=self.node.adopted, polls=polls),
         ):
             yield
@@ -208,7 +182,7 @@ class Launch:
             except _Obeyed as given:
                 self._obey(given.order)
             except BaseException as error:
-                if outcome := _outcome_of(error):
+                if outcome := outcome_of(error):
                     self._done(outcome)
                     raise
                 self._obey(self._report(error, restore), error)
@@ -227,6 +201,11 @@ class Launch:
         except (Exception, LedgerUnreachable) as error:
             log.warning("The ledger was not told that the task has %s: %s", outcome, error)
 
+    def _woken_by(self) -> Mapping[str, Any] | None:
+        """The event of the trigger that we parked the task on."""
+        method, arguments = runner.resumed_with(self.ti)
+        return arguments.get("event") if method == RESUME_METHOD else None
+
     def _enter(self, event: Mapping[str, Any] | None = None, command: Enter | None = None) -> Order:
         event = event or {}
         can_sleep = not (self._in_body and self._own_timeout)
@@ -239,43 +218,16 @@ class Launch:
             )
         )
 
-    def _describe(self, error: BaseException) -> Failure:
-        if isinstance(error, AirflowFailException | AirflowSensorTimeout | AirflowTaskTerminated):
-            return Failure(failures.message_of(error), final=True)
-        failure, self._blocked = failures.describe(error, self.node)
-        self.escalation = self._blocked.escalation if self._blocked else self.escalation
-        if self.activity.source_of(error):
-            # A step may be repeated, and an effect has its own record of a write in doubt.
-            failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))
-        named = (Credential("connection", conn_id) for conn_id in connection_ids(self.task))
-        failure = failures.with_credentials(failure, self._credentials or named)
-        costs_nothing = (
-            failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and self.node.may_run_again
-        )
-        if self._own_policy and not costs_nothing:
-            try:
-                decision = self._own_policy.evaluate(
-                    error, self.client.attempt, self.node.attempts - 1, self.context
-                )
-                if runner.reschedules(decision, self.context):
-                    self._decision = decision
-                return failures.with_policy(failure, decision, self.node)
-            except Exception:
-                log.exception("The task's retry_policy failed, and is passed over.")
-        return failure
-
     def _report(self, error: BaseException, restore: Mapping[str, Any] | None = None) -> Order:
         if is_server_down(error):
             raise LedgerUnreachable(f"Airflow's API server cannot be reached: {error}") from error
-        failure, memory = self._describe(error), self.client.unloaded_memory
-        is_outage = failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR) and not find_blocked(
-            error
-        )
-        if not is_outage:
+        failure, reschedule = self.diagnosis.of(error, self.client.attempt)
+        memory = self.client.unloaded_memory
+        if find_blocked(error) or not is_obstacle(failure):
             memory.forget_last(self.activity.source_of(error))  # The code may have stopped on its result.
         memory.keep_last()
-        if self._decision:
-            self._done("put_off")
+        if reschedule:
+            self._put_off(reschedule)
             raise error
         entry = self.go.entry if self.go else "start"
         in_continuation = entry != "start" and failure.verdict.reason is not None
@@ -309,13 +261,14 @@ class Launch:
             else:
                 self._end(order, error)
         self.go = order
+        if order.wait:
+            time.sleep(order.wait.total_seconds())
 
     def _check(self, order: Check) -> tuple[Order, BaseException | None]:
         ready = self.node.settings.ready
         if not order.ready or ready is None:
-            method, arguments = runner.resumed_with(self.ti)
-            event = arguments.get("event") if method == RESUME_METHOD else None
-            return self._enter(event, Enter(credential_hash=failures.hash_of(order.credentials))), None
+            command = Enter(credential_hash=failures.hash_of(order.credentials))
+            return self._enter(self._woken_by(), command), None
         try:
             if self.render_error:
                 raise self.render_error
@@ -339,8 +292,9 @@ class Launch:
 
         from airflow_blocked.runtime import parking  # A healthy task never pays for this import.
 
+        blocked = self.diagnosis.blocked
         try:
-            probe = parking.probe_for(order, self.node, self._blocked and self._blocked.until)
+            probe = parking.probe_for(order, self.node, blocked and blocked.until)
         except Exception as error:
             return self._enter({"error": f"It cannot be serialized. {failures.message_of(error)}"})
         # Once a launch, or a trigger that fires while the body still blocks would have it loop hot.
@@ -361,6 +315,11 @@ class Launch:
             error.add_note(last_line)
         raise error
 
+    def _put_off(self, reschedule: RetryDecision) -> RetryDecision:
+        self._decision = reschedule
+        self._done("put_off")
+        return reschedule
+
     def _note_decision(self, order: Order) -> RetryDecision:
         self.client.push_checkpoint()
         line = self.client.last_line
@@ -377,10 +336,9 @@ class Launch:
             return self._decision
         if isinstance(error, LedgerUnreachable) or is_server_down(error):
             return RetryDecision.retry(reason=str(error))  # The next try settles this one, as a crash.
-        failure = self._describe(error)
-        if self._decision:
-            self._done("put_off")
-            return self._decision
+        failure, reschedule = self.diagnosis.of(error, self.client.attempt)
+        if reschedule:
+            return self._put_off(reschedule)
         if failure.verdict.reason is not Reason.NON_RETRYABLE_ERROR:
             # The body may have run to its end, so another run is never free.
             failure = Failure(failure.message, Verdict(), final=failure.final, delay=failure.delay)
@@ -390,30 +348,3 @@ class Launch:
             return RetryDecision.fail(str(refusal))
         except LedgerUnreachable as unreachable:
             return RetryDecision.retry(reason=str(unreachable))
-
-
-_current: Launch | None = None
-
-
-def current(context: Mapping[str, Any]) -> Launch | None:
-    return _current if _current and _current.ti is context.get("ti") else None
-
-
-def start(launch: Launch) -> Launch:
-    global _current
-    _current = launch
-    return launch
-
-
-def active() -> Launch | None:
-    """The launch whose body is running, seen from any of its threads."""
-    return _current if _current and _current.busy and _current.pid == os.getpid() else None
-
-
-def require(feature: str) -> Launch:
-    if launch := active():
-        return launch
-    raise RuntimeError(
-        f"{feature} works only in the body of a guarded task, and in that task's own process. "
-        "Use @task.blockable, blockable(...) or Plan.apply."
-    )

@@ -10,8 +10,7 @@ from typing import Any, TypeVar, cast
 
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.runtime import calls, observer, results
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime import calls, launches, observer, results
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.launch import Launch
 

@@ -18,7 +18,7 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import span
 from airflow_blocked.core.values import Duration
 from airflow_blocked.provider.runner import without_known_secrets
-from airflow_blocked.runtime import launch as launches
+from airflow_blocked.runtime import launches
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.launch import Launch
 from airflow_blocked.triggers.signal import SignalTrigger
@@ -131,7 +131,7 @@ def approve(
             raise ValueError(f"The {name} has {len(text):,} characters, and the limit is {most:,}.")
     people, limit = parse_approvers(approvers), values.optional_duration("timeout", timeout)
     launch = _launch("approve")
-    launch.escalation = values.instance("escalation", escalation, Escalation)
+    launch.diagnosis.escalation = values.instance("escalation", escalation, Escalation)
     script = _script(launch, "blocked_answers")
     scripted = script.get(key, script.get("*"))
     # One key in a loop is one question for each round.

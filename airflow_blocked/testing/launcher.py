@@ -10,12 +10,12 @@ from unittest.mock import patch
 
 from sqlalchemy import select
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.event import BlockEvent
 from airflow_blocked.core.text import task_label
 from airflow_blocked.ledger.tables import Node, Plan
 from airflow_blocked.operators.policy import policy_of
 from airflow_blocked.provider import notifying
-from airflow_blocked.provider.metadata import Address
 from airflow_blocked.provider.sandbox import worker
 from airflow_blocked.runtime import observer
 from airflow_blocked.testing.result import Entry
@@ -56,7 +56,7 @@ class Launcher:
 
     @property
     def _label(self) -> str:
-        return task_label(*self._line.address[2:])
+        return task_label(self._line.address.task_id, self._line.address.map_index)
 
     def _note(self, text: str) -> None:
         self.entries.append((self._stage.clock.now, self._label, text))

@@ -11,9 +11,9 @@ from airflow.sdk import DAG
 from sqlalchemy import select
 
 from airflow_blocked.core import values
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.values import Duration
 from airflow_blocked.ledger.tables import Block, Cause
-from airflow_blocked.provider.metadata import Address
 from airflow_blocked.provider.sandbox import worker
 from airflow_blocked.provider.sandbox.api import NotSimulated
 from airflow_blocked.provider.sandbox.triggerer import Triggerer

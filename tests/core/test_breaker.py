@@ -33,8 +33,8 @@ def starts(health, limits, arrivals, forced=False):
     admitted = []
     for now in arrivals:
         if not breaker.obstacle(health, limits, now, holders=0, forced=forced):
-            health = breaker.admitted(health, limits, now)
-            admitted.append(now)
+            admitted.append(breaker.earliest_start(health, limits, now))
+            health = breaker.admitted(health, limits, admitted[-1])
     return admitted
 
 
@@ -77,6 +77,16 @@ def test_starts_keep_to_the_rate_even_when_forced(interval, arrivals, forced):
     admitted = starts(Health(), Limits(interval=interval), arrivals, forced)
     assert admitted[:1] == arrivals[:1]
     assert all(later - earlier >= interval for earlier, later in pairwise(admitted))
+
+
+@given(spans, st.lists(st.integers(0, 250), min_size=1, max_size=40))
+def test_the_time_that_it_takes_to_ask_does_not_lower_the_rate(interval, latencies):
+    turns = [START + interval * place for place in range(len(latencies))]
+    arrivals = [
+        turn - pacing.RATE_LEAD + timedelta(milliseconds=latency)
+        for turn, latency in zip(turns, latencies, strict=True)
+    ]
+    assert starts(Health(next_start=START), Limits(interval=interval), arrivals) == turns
 
 
 @given(st.integers(1, 5), st.integers(0, 6), st.booleans())

@@ -22,6 +22,7 @@ from airflow.utils.state import DagRunState, TaskInstanceState
 from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import func, or_, select, update
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.graph import Graph, Key
 from airflow_blocked.core.protocol import NotFound, Refusal
 from airflow_blocked.core.states import NodeState
@@ -30,7 +31,7 @@ from airflow_blocked.provider.marks import CHECKPOINT_KEY, RESUME_METHOD
 from airflow_blocked.provider.metadata import attempts, results
 from airflow_blocked.provider.metadata.lookups import TASK, Lookups, at, task_view
 from airflow_blocked.provider.metadata.sweeps import BATCH, IS_ITS_TASK, UNSTARTED
-from airflow_blocked.provider.metadata.views import ENDED, Address, RunView, TaskView
+from airflow_blocked.provider.metadata.views import ENDED, RunView, TaskView
 
 
 class Controls(Lookups):
@@ -112,7 +113,7 @@ class Controls(Lookups):
 
     def park_unstarted(self, sibling: Address, timer_at: datetime, *, limit: int) -> list[TaskView]:
         """Defer scheduled instances of the same task, as if each had been launched and had parked."""
-        same_task = (TI.dag_id == sibling[0], TI.run_id == sibling[1], TI.task_id == sibling[2])
+        same_task = (TI.dag_id == sibling.dag_id, TI.run_id == sibling.run_id, TI.task_id == sibling.task_id)
         known = select(Node.id).join(Plan).where(IS_ITS_TASK).exists()
         # From the end, as the scheduler takes them from the start.
         query = select(*TASK).where(*same_task, *UNSTARTED, ~known).order_by(TI.map_index.desc())

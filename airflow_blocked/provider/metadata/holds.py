@@ -20,11 +20,12 @@ from airflow.models.taskreschedule import TaskReschedule
 from airflow.utils.state import TaskInstanceState
 from sqlalchemy import delete, func, or_, select, update
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.provider.metadata import results
 from airflow_blocked.provider.metadata.controls import Controls
 from airflow_blocked.provider.metadata.lookups import TASK, at, task_view
-from airflow_blocked.provider.metadata.views import Address, TaskView
+from airflow_blocked.provider.metadata.views import TaskView
 
 _IS_WAITING = or_(TI.state.is_(None), TI.state == "up_for_reschedule")
 

@@ -19,11 +19,12 @@ from cachetools import LRUCache
 from sqlalchemy import Select, and_, bindparam, select
 from sqlalchemy.orm import Session
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.graph import Vertex
 from airflow_blocked.core.protocol import NotFound
 from airflow_blocked.provider.marks import GUARD_MARK
 from airflow_blocked.provider.metadata.attempts import IS_CURRENT, TRY_NUMBER
-from airflow_blocked.provider.metadata.views import Address, DagView, RunView, TaskView
+from airflow_blocked.provider.metadata.views import DagView, RunView, TaskView
 
 TASK = (TI.id, TI.dag_id, TI.run_id, TI.task_id, TI.map_index, TI.state, TRY_NUMBER, TI.max_tries)
 _RUN = (
@@ -42,12 +43,11 @@ DAG_EXISTS = ~DagModel.is_stale | DagModel.has_import_errors
 _dags: LRUCache[UUID, DagView] = LRUCache(256)
 _dags_lock = threading.Lock()
 
-_ADDRESS = ("dag_id", "run_id", "task_id", "map_index")
 # Built once, because every command runs it.
 _RUN_AND_TASK = (
     select(*TASK, *_RUN)
     .join(DagRun, IN_ITS_RUN)
-    .where(*(getattr(TI, name) == bindparam(name) for name in _ADDRESS))
+    .where(*(getattr(TI, name) == bindparam(name) for name in Address._fields))
 )
 
 
@@ -86,7 +86,7 @@ class Lookups:
         return task_view(row) if row else None
 
     def run_and_task(self, address: Address) -> tuple[RunView, TaskView]:
-        row = self.session.execute(_RUN_AND_TASK, dict(zip(_ADDRESS, address, strict=True))).first()
+        row = self.session.execute(_RUN_AND_TASK, address._asdict()).first()
         if row is None:
             raise NotFound("The task instance has been deleted.")
         return _run_view(row), task_view(row)

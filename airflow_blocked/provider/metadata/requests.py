@@ -11,9 +11,9 @@ from airflow.models.taskinstance import TaskInstance as TI
 from airflow.utils.sqlalchemy import with_row_locks
 from sqlalchemy import delete, insert, select, update
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.provider.metadata.attempts import OF_ALL_TRIES
 from airflow_blocked.provider.metadata.lookups import Lookups, any_try_at, at
-from airflow_blocked.provider.metadata.views import Address
 
 _COMMENT = {
     "comment": {"value": None, "description": None, "schema": {"type": ["string", "null"]}, "source": "task"}

@@ -14,16 +14,12 @@ from airflow.models.xcom import XCOM_RETURN_KEY, XComModel
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.provider.metadata.lookups import at
-from airflow_blocked.provider.metadata.views import Address
 from airflow_blocked.provider.release import SINCE_3_4, only_some_have
 
 _XCom: Any = XComModel
 _TaskMap: Any = None if SINCE_3_4 else only_some_have("models.taskmap").TaskMap
-
-
-def _named(address: Address) -> dict[str, Any]:
-    return dict(zip(("dag_id", "run_id", "task_id", "map_index"), address, strict=True))
 
 
 def read(session: Session, run_id: str, **which: Any) -> list[Any]:
@@ -37,34 +33,33 @@ def write(
     if SINCE_3_4:
         more["mapped_length"] = length
     elif length is not None:
-        session.merge(_TaskMap(**_named(address), length=length, keys=None))
-    _XCom.set(key, value, **_named(address), serialize=False, session=session, **more)
+        session.merge(_TaskMap(**address._asdict(), length=length, keys=None))
+    _XCom.set(key, value, **address._asdict(), serialize=False, session=session, **more)
 
 
 def remove(session: Session, address: Address, key: str | None = None) -> None:
     if SINCE_3_4:
         _XCom.delete_for_attempts(producer_ids=select(TI.id).where(at(address)), key=key, session=session)
     else:
-        session.execute(delete(XComModel).filter_by(**_named(address), **({"key": key} if key else {})))
+        session.execute(delete(XComModel).filter_by(**address._asdict(), **({"key": key} if key else {})))
 
 
 def copy(session: Session, dag_id: str, task_ids: Collection[str], source: str, target: str) -> None:
     """Give the unmapped tasks of one run the XComs that they have in another."""
     for row in read(session, source, dag_ids=dag_id, task_ids=list(task_ids), map_indexes=-1):
-        address = (dag_id, target, row.task_id, -1)
+        address = Address(dag_id, target, row.task_id, -1)
         write(session, address, row.key, row.value, _length(session, row), dag_result=row.dag_result)
 
 
 def _length(session: Session, row: Any) -> Any:
     if SINCE_3_4:
         return row.mapped_length
-    its_task = _named((row.dag_id, row.run_id, row.task_id, row.map_index))
-    return session.scalar(select(_TaskMap.length).filter_by(**its_task))
+    return session.scalar(select(_TaskMap.length).filter_by(**Address.of(row)._asdict()))
 
 
 def expand(session: Session, task: Any, source: Address, length: int) -> None:
     """Make the instances of ``task``, as if ``source`` had returned a list of that length."""
-    dag_id, run_id, _, _ = source
+    dag_id, run_id = source.dag_id, source.run_id
     write(session, source, XCOM_RETURN_KEY, None, length)
     if SINCE_3_4:
         instances = select(TI).where(TI.dag_id == dag_id, TI.run_id == run_id, TI.task_id == task.task_id)

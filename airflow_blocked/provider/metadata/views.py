@@ -7,10 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.graph import Key, Vertex
-
-#: Dag id, run id, task id and map index.
-Address = tuple[str, str, str, int]
 
 PARKED = ("deferred", "up_for_reschedule", "awaiting_input")
 ENDED = ("success", "failed", "upstream_failed", "skipped", "removed")
@@ -46,7 +44,7 @@ class TaskView(Struct, frozen=True):
 
     @property
     def address(self) -> Address:
-        return self.dag_id, self.run_id, self.task_id, self.map_index
+        return Address.of(self)
 
     @property
     def is_parked(self) -> bool:

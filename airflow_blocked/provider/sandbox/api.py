@@ -21,10 +21,12 @@ from airflow.utils.state import TaskInstanceState
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.core.protocol import KEY_PREFIX, Refusal, Request
 from airflow_blocked.ledger import commands
 from airflow_blocked.ledger.transaction import Transaction
-from airflow_blocked.provider.metadata import Address, attempts, results
+from airflow_blocked.provider import xcoms
+from airflow_blocked.provider.metadata import attempts, results
 from airflow_blocked.provider.metadata.lookups import at
 
 #: By name, as not every release has them all.
@@ -46,7 +48,7 @@ def _index(message: Any) -> int:
 
 
 def _about(message: Any) -> Address:
-    return message.dag_id, message.run_id, message.task_id, _index(message)
+    return Address(message.dag_id, message.run_id, message.task_id, _index(message))
 
 
 def _not_found(kind: ErrorType) -> comms.ErrorResponse:
@@ -54,7 +56,7 @@ def _not_found(kind: ErrorType) -> comms.ErrorResponse:
 
 
 def return_values(run_id: str) -> dict[tuple[str, int], Any]:
-    with create_session() as session:
+    with create_session() as session, xcoms.mappings_as_written():
         returned = results.read(session, run_id, key=XCom.XCOM_RETURN_KEY)
         return {(row.task_id, row.map_index): XCom.deserialize_value(row) for row in returned}
 

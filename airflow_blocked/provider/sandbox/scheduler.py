@@ -24,18 +24,14 @@ from airflow.utils.types import DagRunTriggeredByType, DagRunType
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.provider import bootstrap, tasks
-from airflow_blocked.provider.metadata import Address
 from airflow_blocked.provider.metadata.lookups import at
 from airflow_blocked.provider.metadata.views import ENDED
 from airflow_blocked.provider.sandbox.api import NotSimulated
 
 _BUNDLE = "simulation"
 _IS_LIVE = DagRun.state.in_([DagRunState.QUEUED, DagRunState.RUNNING])
-
-
-def address_of(ti: Any) -> Address:
-    return ti.dag_id, ti.run_id, ti.task_id, ti.map_index
 
 
 class Scheduler:
@@ -96,7 +92,7 @@ class Scheduler:
                 session.flush()
                 session.expire_all()
                 before, after = after, session.execute(states).all()
-                if scheduled := [address_of(row) for row in after if row.state == "scheduled"]:
+                if scheduled := [Address.of(row) for row in after if row.state == "scheduled"]:
                     return scheduled
         return []
 
@@ -145,7 +141,7 @@ class Scheduler:
             for ti in session.scalars(select(TI).where(waiting)):
                 ti.task = self._dag.get_task(ti.task_id)
                 if when := ti.next_retry_datetime() if ti.state == "up_for_retry" else ti.trigger_timeout:
-                    timers[address_of(ti)] = when
+                    timers[Address.of(ti)] = when
         return timers
 
     def reschedules(self) -> dict[Address, tuple[datetime, datetime]]:
@@ -157,7 +153,7 @@ class Scheduler:
         )
         with create_session() as session:
             rows = session.execute(query.order_by(TaskReschedule.id))
-            return {address_of(ti): (since, until) for ti, since, until in rows}
+            return {Address.of(ti): (since, until) for ti, since, until in rows}
 
     def run_deadlines(self) -> list[datetime]:
         if not self._dag.dagrun_timeout:

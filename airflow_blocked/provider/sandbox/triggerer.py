@@ -18,10 +18,9 @@ from airflow.triggers.base import TriggerEvent
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
+from airflow_blocked.core.address import Address
 from airflow_blocked.provider.marks import SIGNAL_TRIGGER
-from airflow_blocked.provider.metadata import Address
 from airflow_blocked.provider.sandbox.api import NotSimulated
-from airflow_blocked.provider.sandbox.scheduler import address_of
 
 #: The real seconds that a trigger may take over one look.
 _PATIENCE = 30
@@ -65,7 +64,7 @@ class Triggerer:
         has_woken = False
         for row, ti in rows:
             try:
-                if (fires := self._scripted(address_of(ti))) is None:
+                if (fires := self._scripted(Address.of(ti))) is None:
                     event = self._look(row, ti)
                 else:
                     event = TriggerEvent({"fired": True}) if fires else None
@@ -81,7 +80,7 @@ class Triggerer:
         return has_woken
 
     def _look(self, row: Trigger, ti: TI) -> TriggerEvent | None:
-        with self._connect(address_of(ti)):
+        with self._connect(Address.of(ti)):
             if row.id not in self._running:
                 trigger = import_string(row.classpath)(**row.kwargs)
                 self._running[row.id] = _Running(trigger, utcnow(), utcnow())

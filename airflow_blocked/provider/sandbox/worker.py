@@ -17,7 +17,7 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.timeout import TimeoutPosix
 
-from airflow_blocked.provider.metadata import Address
+from airflow_blocked.core.address import Address
 from airflow_blocked.provider.sandbox.api import Api
 
 # The timeline says what this log would, and a traceback takes longer to draw than a launch to run.
