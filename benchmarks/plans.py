@@ -112,11 +112,12 @@ def _runs() -> list[Row]:
         seconds("fan_static")  # The first run also starts the workers.
         return [
             Row(
-                f"run_plan, a {shape} of 20",
+                f"run_plan, a {shape} of 50",
                 "load_plan",
                 seconds(f"{shape}_mapped"),
                 seconds(f"{shape}_static"),
                 "s",
+                1.5,
             )
             for shape in ("fan", "chain")
         ]

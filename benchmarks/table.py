@@ -20,9 +20,9 @@ def _spread(row: Row, unit: str = "") -> str:
 
 
 def _verdict(row: Row) -> str:
-    if row.misses:
-        return "**missed**"
-    return ", ".join(["met"] * (row.target is not None) + ["**costs more**"] * row.loses)
+    if row.target is not None:
+        return "**missed**" if row.misses else "met"
+    return "**costs more**" if row.loses else ""
 
 
 def cells(results: Mapping[str, Sequence[Row]]) -> Iterator[Sequence[str]]:

@@ -50,6 +50,7 @@ FALLBACK_PAUSE = timedelta(seconds=30)
 LEASE = timedelta(seconds=8)
 #: How long the record of a run outlives the run's deletion.
 KEPT_AFTER_DELETION = timedelta(days=1)
+_AN_OPEN_CAUSE = select(Cause.id).where(Cause.closed_at.is_(None)).limit(1)
 
 
 class Watchdog:
@@ -80,22 +81,30 @@ class Watchdog:
         self._stopping.set()
 
     def tick(self) -> None:
-        now = self._clock()
-        for seconds, chore in (
-            (2, self._renew_lease),
+        self._do_due((2, self._renew_lease))
+        if not self._leading:
+            return
+        self._do_due(
             (2, self.put_back_stuck_tasks),
             (1, self.reconcile),
-            (1, self.tend_causes),
-            (0, self.hold_back),
-            (0, self.escalate),
-            (0, self.wake),
+            (0, self.tend_blocks),
             (2, self.use_fallback),
             (2, self.tend_plans),
             (5, self.report_stalls),
             (10, self.measure),
             (3600, self.prune),
-        ):
-            if self._due.get(chore, now) <= now and (self._leading or chore == self._renew_lease):
+        )
+
+    def tend_blocks(self) -> None:
+        """Most of the time nothing is blocked, and one query says so."""
+        if self._do(lambda tx: tx.session.scalar(_AN_OPEN_CAUSE)):
+            self._do_due((1, self.tend_causes), (0, self.hold_back), (0, self.escalate), (0, self.wake))
+
+    def _do_due(self, *chores: tuple[int, Callable[[], None]]) -> None:
+        """Each comes with the least seconds between its turns."""
+        now = self._clock()
+        for seconds, chore in chores:
+            if self._due.get(chore, now) <= now:
                 self._due[chore] = now + timedelta(seconds=seconds)
                 chore()
 

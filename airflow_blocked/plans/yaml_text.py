@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import yaml
@@ -82,10 +85,23 @@ def _measure(content: bytes) -> None:
             raise reading.too_many_values()
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """The parser makes no garbage, and to search its growing tree for some takes longer than to build it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def parse(content: bytes) -> Any:
     try:
         _measure(content)
-        return yaml.load(content, _Loader)
+        with _no_collections():
+            return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         raise refusal("unreadable", _explain(error, content)) from None
     except yaml.reader.ReaderError as error:

@@ -2,7 +2,7 @@ from airflow.sdk import DAG
 
 from airflow_blocked import load_plan, run_plan
 
-NODES = 20
+NODES = 50
 PARENTS = {
     "chain": lambda n: range(max(n - 1, 0), n),
     "fan": lambda n: range(min(n, 1)),

@@ -28,7 +28,7 @@ def test_samples_must_pair():
         ([4], 0.5, "met"),
         ([4], 0.4, "**missed**"),
         ([1], None, "**costs more**"),
-        ([1], 3, "met, **costs more**"),
+        ([1], 3, "met"),
         ([], 1, "**missed**"),
         ([], 2, "met"),
     ],

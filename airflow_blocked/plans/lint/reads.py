@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import textwrap
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -60,11 +61,7 @@ def in_function(function: Any, dag_id: str) -> Iterator[str]:
     function = inspect.unwrap(getattr(function, "func", function))
     if not inspect.isfunction(function) or (tree := _syntax(function.__code__)) is None:
         return
-    names = {
-        name: value
-        for name, value in function.__globals__.items()
-        if name not in function.__code__.co_varnames
-    }
+    names = ChainMap(dict.fromkeys(function.__code__.co_varnames, _UNKNOWN), function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
             names[name] = cell.cell_contents
