@@ -23,6 +23,9 @@ class Health(Struct, frozen=True, omit_defaults=True):
     #: The earliest next start that the rate allows, and the first that is promised to nobody.
     next_start: datetime | None = None
     next_turn: datetime | None = None
+    #: Starts since it last asked for a pause, and how many it had let through before that one.
+    starts: int = 0
+    allowance: int = 0
 
     @property
     def is_open(self) -> bool:
@@ -57,11 +60,16 @@ def earliest_start(health: Health, limits: Limits, now: datetime) -> datetime:
 
 
 def admitted(health: Health, limits: Limits, start: datetime) -> Health:
-    return replace(
+    health = replace(
         health,
         canary_at=start + health.recheck(limits, start) if health.is_open else None,
         next_start=start + limits.interval if limits.interval else None,
+        starts=health.starts + 1,
     )
+    # The next refusal is likely to come about here. If starts go singly, only one of them meets it.
+    if health.allowance and 0 < health.starts - health.allowance <= pacing.WARY_STARTS:
+        return cooled(health, start + pacing.WARY_GAP)
+    return health
 
 
 def book_turn(health: Health, interval: timedelta, now: datetime) -> tuple[Health, datetime]:
@@ -79,6 +87,11 @@ def failed(health: Health, limits: Limits, now: datetime) -> Health:
 
 def cooled(health: Health, until: datetime) -> Health:
     return replace(health, cool_until=max(until, health.cool_until or until))
+
+
+def throttled(health: Health) -> Health:
+    """A start has met a rate limit. With none since the last that did, both were of the same burst."""
+    return replace(health, starts=0, allowance=max((health.starts or health.allowance) - 1, 0))
 
 
 def closed(health: Health) -> Health:

@@ -18,6 +18,8 @@ LEAD_PATIENCE = timedelta(minutes=1)
 PROBE_PATIENCE = 6
 #: A start under a rate is granted this far ahead, so that the time it takes to ask slows no one down.
 RATE_LEAD = timedelta(milliseconds=250)
+#: Past the number of starts at which a service last asked for a pause, this many go this far apart.
+WARY_STARTS, WARY_GAP = 3, timedelta(seconds=1)
 
 _FIRST_WAVE = 4
 _WAVE_GAP = timedelta(seconds=1)

@@ -145,6 +145,8 @@ def note_error(tx: Transaction, dependency: Dependency, verdict: Verdict) -> Non
         health = breaker.closed(health)  # Whoever refuses a request is up.
     if verdict.retry_after:
         health = breaker.cooled(health, tx.now + verdict.retry_after)
+        if verdict.reason is Reason.EXTERNAL_RATE_LIMIT:
+            health = breaker.throttled(health)
     dependency.health = health
 
 

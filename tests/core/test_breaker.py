@@ -89,6 +89,18 @@ def test_the_time_that_it_takes_to_ask_does_not_lower_the_rate(interval, latenci
     assert starts(Health(next_start=START), Limits(interval=interval), arrivals) == turns
 
 
+@given(st.integers(1, 30), st.integers(1, 8))
+def test_starts_go_singly_only_where_the_last_rate_limit_came(served, refused):
+    health = Health(starts=served + refused)
+    for _ in range(refused):
+        health = breaker.throttled(health)
+    tick = timedelta(milliseconds=100)
+    admitted = starts(health, Limits(), [START + tick * n for n in range(100)])
+    gaps = [later - earlier for earlier, later in pairwise(admitted)]
+    wary = [place for place, gap in enumerate(gaps) if gap > tick]
+    assert wary == list(range(served, served + pacing.WARY_STARTS))
+
+
 @given(st.integers(1, 5), st.integers(0, 6), st.booleans())
 def test_concurrency_holds_even_when_forced(places, holders, forced):
     found = breaker.obstacle(Health(), Limits(concurrency=places), START, holders=holders, forced=forced)
