@@ -33,7 +33,12 @@ def classify(error: BaseException, *, now: datetime) -> Verdict:
 
     ``now`` is timezone-aware, and turns a date that the server named into a wait.
     """
-    return _Walk(now).judge(error, depth=0) or TRANSIENT
+    return recognise(error, now=now) or TRANSIENT
+
+
+def recognise(error: BaseException, *, now: datetime) -> Verdict | None:
+    """As ``classify``, but None if no rule knows the error or any behind it."""
+    return _Walk(now).judge(error, depth=0)
 
 
 class _Walk:

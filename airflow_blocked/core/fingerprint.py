@@ -12,6 +12,7 @@ from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from uuid import UUID
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _MARKS_OF_A_HANDLE = ("close", "aclose", "__enter__", "__aenter__", "get_conn", "dispose")
@@ -25,6 +26,11 @@ def digest(text: str) -> str:
 
 def fingerprint(value: object) -> str:
     return digest(_canonical(value, ()))
+
+
+def as_uuid(value: object) -> str:
+    """Some services take only a UUID for an idempotency key."""
+    return str(UUID(fingerprint(value), version=4))
 
 
 def _canonical(value: Any, parents: tuple[int, ...]) -> str:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from uuid import UUID
-
 from sqlalchemy import bindparam, select, update
 
 from airflow_blocked.core import effects
-from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.fingerprint import as_uuid, fingerprint
 from airflow_blocked.core.protocol import BeginEffect, EndEffect, Noted, Refusal, Turn
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import storable
@@ -22,7 +20,7 @@ _TAKEN_OVER = "Another try has taken this effect over."
 
 
 def idempotency_key(effect: Effect) -> str:
-    return str(UUID(fingerprint([effect.key, effect.epoch, effect.input_hash]), version=4))
+    return as_uuid([effect.key, effect.epoch, effect.input_hash])
 
 
 def lock(tx: Transaction, key: str) -> Effect | None:
@@ -75,8 +73,13 @@ def _begin(tx: Transaction, node: Node, command: BeginEffect, key: str) -> Turn 
         effect=key,
         idempotency_key=idempotency_key(effect),
         result=tx.airflow.unseal(effect.result) if move == "replay" else None,
-        problem=trouble(effect) if move in ("doubt", "conflict", "wait") else effect.problem,
+        problem=trouble(effect) if move in ("doubt", "conflict", "wait") else _lost_result(effect),
     )
+
+
+def _lost_result(effect: Effect) -> str | None:
+    command = f"airflow blocked effects {effect.public_id} --happened --result JSON"
+    return effect.problem and f"{effect.problem} To go on, give its result with `{command}`."
 
 
 def _take(tx: Transaction, effect: Effect, node: Node, command: BeginEffect) -> None:

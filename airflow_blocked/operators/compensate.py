@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from typing import Any
-from uuid import UUID
 
 from airflow.sdk import DAG
 
 from airflow_blocked.core.errors import Blocked, Waiting
-from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.fingerprint import as_uuid
 from airflow_blocked.core.protocol import EndUndo, NextUndo, Undo
 from airflow_blocked.core.retry import Retry
 from airflow_blocked.core.rules import UNDO_TASK_ID
@@ -16,7 +15,8 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.operators.guard import Guard
 from airflow_blocked.runtime import calling, effect_spec, launches, observer, results
 from airflow_blocked.runtime.activity import IN_EFFECT
-from airflow_blocked.runtime.change import got_no_answer, is_result
+from airflow_blocked.runtime.change import is_result
+from airflow_blocked.runtime.doubt import got_no_answer
 from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT
 from airflow_blocked.runtime.launch import TaskFailed
 
@@ -42,7 +42,8 @@ class CompensateOperator(Guard):
                 with launch.activity.running(IN_EFFECT):
                     is_undone = _undo(order)
             except (Exception, Blocked) as error:
-                launch.client.tell(EndUndo(order.effect, "in_doubt" if got_no_answer(error) else "failed"))
+                is_lost = got_no_answer(error, launch.node)
+                launch.client.tell(EndUndo(order.effect, "in_doubt" if is_lost else "failed"))
                 raise
             launch.client.ask(EndUndo(order.effect, "undone" if is_undone else "in_doubt"))
             if not is_undone:
@@ -62,7 +63,7 @@ def _undo(order: Undo) -> bool:
         return stored and results.unpack(stored.encode(), f"The record of {order.text}", spec.function)
 
     arguments = read(order.arguments)
-    keyed = {KEY_ARGUMENT: str(UUID(fingerprint([order.idempotency_key, "undo"]), version=4))}
+    keyed = {KEY_ARGUMENT: as_uuid([order.idempotency_key, "undo"])}
     if order.move == "undo_in_doubt" and not (spec.idempotent and calling.wanted(spec.undo, keyed)):
         if spec.reconcile is None:
             return False

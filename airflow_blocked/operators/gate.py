@@ -13,7 +13,8 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import moment
 from airflow_blocked.core.values import Duration
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import calling, failures, launches, waits
+from airflow_blocked.runtime import calling, failures, launches, state, waits
+from airflow_blocked.triggers.credential import CredentialTrigger
 from airflow_blocked.triggers.signal import SignalTrigger
 
 
@@ -48,15 +49,16 @@ class GateOperator(Guard):
             self.until = until if callable(until) else values.duration("until", until, allow_zero=True)
 
     def execute(self, context: Any) -> Any:
-        until, reason, go = (
-            self.until,
-            self.reason or Reason.MISSING_INPUT,
-            launches.require("GateOperator").go,
-        )
+        until, reason = self.until, self.reason or Reason.MISSING_INPUT
+        go = launches.require("GateOperator").go
         assert go is not None
         if isinstance(until, SignalTrigger):
             return waits.await_signal(until.name, None, reason)
         if isinstance(until, Trigger):
+            if isinstance(until, CredentialTrigger) and until.changed:
+                # Or a change between two watches would pass for the way that things were.
+                until.baseline = state.restore("baseline") or until.serialize()[1]["baseline"]
+                state.save("baseline", until.baseline)
             if not go.fired:
                 raise Blocked(reason, f"Waiting for {type(until).__name__}.", until=until)
             return None

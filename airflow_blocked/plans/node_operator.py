@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import dataclasses
-import inspect
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
@@ -145,11 +143,7 @@ class PlanNodeOperator(Guard):
             self._ask(call.node, call.node.approval)
         self.log.info("Node %s calls %s.", call.node.id, call.node.tool)
         result = self.toolbox.tools[call.node.tool](**copy.deepcopy(self._resolved["args"]))
-        return _plain(asyncio.run(self.aexecute(result)) if inspect.isawaitable(result) else result)
-
-    async def aexecute(self, pending: Any) -> Any:
-        """By this name the guard lets an async tool's steps and effects finish when one of them raises."""
-        return await pending
+        return _plain(calling.finished(result))
 
     def _ask(self, node: NodeSpec, approval: ApprovalSpec) -> None:
         subject, body = (self._resolved["approval"][part] for part in ("subject", "body"))

@@ -15,7 +15,7 @@ from airflow.sdk import BaseNotifier
 
 from airflow_blocked.core.event import BlockEvent
 from airflow_blocked.core.text import span
-from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.provider.redaction import safe_text
 
 #: Fields of common notifiers, and what goes in one that the author has left empty.
 _READY_MADE = {"text": "text", "message": "text", "subject": "title", "html_content": "html"}

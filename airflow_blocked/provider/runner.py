@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator, BaseXCom, RetryDecision
-from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.callback_runner import create_executable_runner
 from airflow.sdk.execution_time.comms import CommsDecoder
@@ -16,7 +15,6 @@ from airflow.sdk.execution_time.context import NEVER_EXPIRE, context_get_outlet_
 from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 from airflow.sdk.execution_time.xcom import XCom
 
-from airflow_blocked.core.text import MAX_MESSAGE, hide_secrets, storable
 from airflow_blocked.provider.marks import CHECKPOINT_KEY
 
 _PULLED_AT_ONCE = 32
@@ -24,6 +22,10 @@ _CONTINUATION_KEY = "blocked_continuation"
 
 #: The method that Airflow resumes a task with, and its arguments.
 Continuation = tuple[str, dict[str, Any]]
+
+
+def is_task_instance(value: object) -> bool:
+    return task_runner.RuntimeTaskInstance in type(value).__mro__  # Faster than pydantic's isinstance.
 
 
 def is_running(operator: BaseOperator, context: Mapping[str, Any]) -> bool:
@@ -138,19 +140,3 @@ def pulled(value: Any, summarize: Callable[[Any], str]) -> Any:
     if type(value) is dict:
         return {key: pulled(item, summarize) for key, item in value.items()}
     return value
-
-
-def safe_text(text: str, limit: int = MAX_MESSAGE) -> str:
-    """Redacted here, because only this process knows its secrets; then cut, so that none is cut in half."""
-    return storable(hide_secrets(str(redact(text))[: limit * 10]), limit)
-
-
-def holds_secret(encoded: str) -> bool:
-    """Whether JSON text holds a secret that Airflow knows, or what looks like one."""
-    plain = encoded.replace("\\n", "\n").replace('\\"', '"').replace("\\\\", "\\")
-    return bool(redact(plain) != plain or hide_secrets(plain) != plain)
-
-
-def without_known_secrets(text: str, limit: int) -> str:
-    """For text that a person must read whole: what only looks like a secret may be the point of it."""
-    return storable(str(redact(text)), limit)

@@ -1,10 +1,10 @@
-"""The steps, effects and questions that are under way in one launch."""
+"""The steps and effects that are under way in one launch."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
@@ -15,9 +15,9 @@ from airflow_blocked.core.errors import Blocked
 
 T = TypeVar("T")
 
-#: The step that the running code is within; "" in the body; ``IN_EFFECT`` within an effect.
+#: The step that the running code is within; "" in the body; or one of these.
 within: ContextVar[str] = ContextVar("blocked_within", default="")
-IN_EFFECT = "effect"
+IN_EFFECT, IN_PREDICATE = "effect", "predicate"
 #: The seconds that async calls get to finish when one has raised, and that its error gets to reach the top.
 _DRAIN_TIMEOUT = 60
 _PROPAGATION = 0.05
@@ -25,8 +25,6 @@ _PROPAGATION = 0.05
 
 class Activity:
     def __init__(self) -> None:
-        #: How often this run of the body has asked each question.
-        self.asked: Counter[str] = Counter()
         self._errors: deque[tuple[BaseException, str]] = deque(maxlen=100)
         self._async_calls: set[asyncio.Future[None]] = set()
         self._draining = 0

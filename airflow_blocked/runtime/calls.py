@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 from uuid import UUID
 
 from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_blocked.core.errors import Waiting
 from airflow_blocked.core.fingerprint import is_data, is_handle
@@ -19,14 +21,21 @@ from airflow_blocked.core.protocol import Sync
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider import runner
 from airflow_blocked.runtime import launches
+from airflow_blocked.runtime.activity import IN_PREDICATE, within
 from airflow_blocked.runtime.launch import Launch
 
 _LIMITS_FRESH_FOR = 1.0
+_CREDENTIAL = re.compile("token|secret|passw|api_?key|authorization|cookie", re.IGNORECASE)
 
 
 def launch_for(feature: str) -> Launch | None:
     """``None`` where Airflow is not running the code at all, as in a unit test."""
     return launches.active() or (launches.require(feature) if runner.in_airflow() else None)
+
+
+def check_not_in_predicate(feature: str) -> None:
+    if within.get() == IN_PREDICATE:
+        raise AirflowFailException(f"{feature} goes in the task's body. A readiness predicate only looks.")
 
 
 def check_decorable(decorator: str, function: Any) -> None:
@@ -50,23 +59,29 @@ def made_with(function: Callable[..., Any]) -> list[object]:
     return [value for value in values if isinstance(value, str | int | Enum)]
 
 
-def names_of(owner: object) -> dict[str, object]:
+def _names_of(owner: object) -> dict[str, object]:
     """What tells a method's ``self`` from another of its class. Its other state may differ by launch."""
-    if isinstance(owner, BaseOperator) or is_handle(type(owner)):
+    if isinstance(owner, BaseOperator):
         return {}
     return {
         name: value
         for name, value in getattr(owner, "__dict__", {}).items()
         if isinstance(value, str | Enum | UUID | PurePath) or (isinstance(value, int) and name.endswith("id"))
+        if not _CREDENTIAL.search(name)
     }
+
+
+def _as_input(name: str, value: object) -> object:
+    if runner.is_task_instance(value):
+        return type(value)  # Its state differs in every launch.
+    if name == "self" and (isinstance(value, BaseOperator) or not (is_data(value) or is_handle(type(value)))):
+        return type(value), _names_of(value)
+    return value
 
 
 def input_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A method's ``self`` is where it works, and not what it works on, unless it is data."""
-    return {
-        name: type(value) if name == "self" and not is_data(value) else value
-        for name, value in arguments.items()
-    }
+    """What tells one call from another, in any launch."""
+    return {name: _as_input(name, value) for name, value in arguments.items()}
 
 
 def binder(function: Callable[..., Any], *, without: str = "") -> Callable[..., dict[str, Any]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 import time
 from collections.abc import Sized
 from typing import Any
@@ -14,15 +13,14 @@ from airflow_blocked.core.fingerprint import digest, fingerprint
 from airflow_blocked.core.protocol import BeginEffect, EndEffect, Turn
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
-from airflow_blocked.provider.runner import safe_text
-from airflow_blocked.runtime import calling, calls, failures, results
+from airflow_blocked.provider.redaction import safe_text
+from airflow_blocked.runtime import calling, calls, doubt, failures, results
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT, EffectSpec
 from airflow_blocked.runtime.launch import Launch
 
 #: The seconds between looks at an intent that another live try holds. After them the task blocks.
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.5, 2, 2, 3)
-_LOST_REPLY = re.compile("Timeout|ConnectionError|Disconnected|TransportError|Unavailable")
 
 
 def is_result(found: object) -> bool:
@@ -34,6 +32,7 @@ class Change:
     def __init__(
         self, launch: Launch, spec: EffectSpec, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
+        calls.check_not_in_predicate(spec.title)
         if within.get() == IN_EFFECT:
             raise RuntimeError(f"{spec.title} was called within another effect. Each must make one change.")
         if spec.undo and spec.made_in_body and launch.node.plan.rules.compensate:
@@ -115,7 +114,7 @@ class Change:
 
     def failed(self, error: BaseException) -> None:
         if not isinstance(error, LedgerRefused | LedgerUnreachable):
-            refused, problem = _is_refusal(error), failures.message_of(error)
+            refused, problem = doubt.is_refusal(error, self._launch.node), failures.message_of(error)
             self._launch.client.tell(
                 EndEffect(self._turn.effect, "refused" if refused else "in_doubt", problem=problem)
             )
@@ -140,22 +139,3 @@ class Change:
         else:
             client.tell(receipt)
         return result
-
-
-def _is_refusal(error: BaseException) -> bool:
-    """Whether the error shows that nothing was changed."""
-    if not isinstance(error, Blocked):
-        return failures.verdict_on(error).refused
-    if behind := error.__cause__ or error.__context__:
-        return _is_refusal(behind)
-    return error.reason is not Reason.EXTERNAL_SERVICE_UNAVAILABLE
-
-
-def got_no_answer(error: BaseException | None) -> bool:
-    """Whether a request may have gone through, though its reply was lost."""
-    if error is None or _is_refusal(error):
-        return False
-    if failures.verdict_on(error).may_hide_write:
-        return True
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    return bool(_LOST_REPLY.search(names)) or got_no_answer(error.__cause__ or error.__context__)

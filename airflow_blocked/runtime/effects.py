@@ -6,9 +6,8 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Literal, TypeVar, cast
-from uuid import UUID
 
-from airflow_blocked.core.fingerprint import fingerprint
+from airflow_blocked.core.fingerprint import as_uuid
 from airflow_blocked.runtime import calling, calls, observer
 from airflow_blocked.runtime.activity import IN_EFFECT
 from airflow_blocked.runtime.change import Change, is_result
@@ -50,9 +49,7 @@ def effect(
 
         def plainly(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if spec.takes_key and KEY_ARGUMENT not in kwargs:
-                kwargs[KEY_ARGUMENT] = str(
-                    UUID(fingerprint(spec.key_of(spec.bind(*args, **kwargs))), version=4)
-                )
+                kwargs[KEY_ARGUMENT] = as_uuid(spec.key_of(spec.bind(*args, **kwargs)))
             return function(*args, **kwargs)
 
         @wraps(function)

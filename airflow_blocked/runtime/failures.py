@@ -20,7 +20,7 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import secrets
 from airflow_blocked.provider.marks import SIGNAL_TRIGGER
-from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.provider.redaction import safe_text
 from airflow_blocked.runtime.node import Node
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]
         return _of_blocked(blocked), blocked
     if isinstance(error, Rejected | WaitTimeout):
         return Failure(message_of(error), final=True), None
-    verdict = verdict_on(error)
+    verdict = verdict_on(error) or Verdict()
     if isinstance(said, str):
         verdict = replace(verdict, reason=None if said == "transient" else Reason(said))
     elif isinstance(error, (Unstorable, *node.retry.non_retryable)):
@@ -67,10 +67,16 @@ def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]
     return Failure(message_of(error), verdict), None
 
 
-def verdict_on(error: BaseException) -> Verdict:
-    from airflow_blocked.classify import classify  # A healthy task never pays for this import.
+def verdict_on(error: BaseException) -> Verdict | None:
+    """By the built-in rules, if they know it."""
+    from airflow_blocked.classify import recognise  # A healthy task never pays for this import.
 
-    return classify(error, now=datetime.now(timezone.utc))
+    return recognise(error, now=datetime.now(timezone.utc))
+
+
+def authors_reason(error: BaseException, node: Node) -> str | None:
+    said = error if isinstance(error, Blocked) else _ask_author(error, node)
+    return said.reason if isinstance(said, Blocked) else said
 
 
 def _ask_author(error: BaseException, node: Node) -> Blocked | str | None:

@@ -13,8 +13,10 @@ from typing import Any, NoReturn, TypeVar
 from airflow.sdk import RetryDecision, RetryPolicy
 from airflow.sdk.exceptions import (
     AirflowFailException,
+    AirflowRescheduleException,
     AirflowSkipException,
     AirflowTaskTimeout,
+    TaskDeferred,
 )
 from msgspec.structs import replace
 
@@ -42,7 +44,7 @@ from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable, is_server_down
 from airflow_blocked.provider.marks import RESUME_METHOD
 from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, results, sensing
-from airflow_blocked.runtime.activity import Activity
+from airflow_blocked.runtime.activity import IN_PREDICATE, Activity, within
 from airflow_blocked.runtime.client import Client
 from airflow_blocked.runtime.diagnosis import Diagnosis, Outcome, is_obstacle, outcome_of
 from airflow_blocked.runtime.node import Node
@@ -133,7 +135,6 @@ class Launch:
         attributes = dict(vars(self.task))
 
         def body() -> Any:
-            self.activity.asked.clear()
             if getattr(self.task, "is_async", False):
                 self.client.memory()  # Read now, as a read would block the event loop.
             entry = self.go.entry if self.go else "start"
@@ -183,6 +184,9 @@ class Launch:
                 self._obey(given.order)
             except BaseException as error:
                 if outcome := outcome_of(error):
+                    if isinstance(error, TaskDeferred | AirflowRescheduleException):
+                        # As after a block: it may be waiting for that step's result to change.
+                        self.client.unloaded_memory.forget_last(self.activity.source_of(error))
                     self._done(outcome)
                     raise
                 self._obey(self._report(error, restore), error)
@@ -272,7 +276,7 @@ class Launch:
         try:
             if self.render_error:
                 raise self.render_error
-            with self.watching_inputs(polls=True):
+            with self.watching_inputs(polls=True), self._in_predicate():
                 if not calling.call(ready, calling.names_in_scope(self.task, self.context)):
                     raise Blocked(Reason.MISSING_INPUT, f"{calling.name_of(ready)} is not true yet.")
         except AirflowSkipException:
@@ -281,6 +285,15 @@ class Launch:
         except (Exception, Blocked) as error:
             return self._report(error), error
         return self._enter(command=Enter(ready=True)), None
+
+    @contextmanager
+    def _in_predicate(self) -> Iterator[None]:
+        was_busy, self.busy, token = self.busy, True, within.set(IN_PREDICATE)
+        try:
+            yield
+        finally:
+            within.reset(token)
+            self.busy = was_busy
 
     def _park(self, order: Park, *, after_body: bool) -> Order:
         if order.mode == "sleep":

@@ -81,6 +81,16 @@ class Memory:
             self._write(("step", within, key, turn, Raw(value)))
             self._last, self._last_is_new = (within, key, turn), True
 
+    def number(self, within: str, key: str) -> int:
+        """Which of the calls with this key it is, from 1. It is replayed, as a run may skip earlier ones."""
+        with self.lock:
+            if (known := self.recall(within, key)) is None:
+                earlier = sum(kind == "step" and name == key for kind, _, name, _, _ in self._entries)
+                known = Raw(b"%d" % (earlier + 1))
+                self.remember(within, key, self.next_turn(), bytes(known))
+            self._last = None
+            return int(bytes(known))
+
     def restore(self, key: str) -> Raw | None:
         with self.lock:
             self._replay.resume_from(key)

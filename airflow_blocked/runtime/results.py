@@ -11,7 +11,7 @@ import msgspec
 from airflow_blocked.core import codec
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.protocol import Sealed
-from airflow_blocked.provider import runner, storage
+from airflow_blocked.provider import redaction, storage
 
 MAX_IN_LEDGER = 4 * 2**20
 MAX_IN_STORAGE = 256 * 2**20
@@ -29,7 +29,7 @@ def pack(dag_id: str, value: object, what: str) -> bytes:
         ) from None
     # Only the ledger encrypts.
     if len(data) <= _LARGE or (
-        len(data) <= MAX_IN_LEDGER and storage.is_set() and runner.holds_secret(data.decode())
+        len(data) <= MAX_IN_LEDGER and storage.is_set() and redaction.holds_secret(data.decode())
     ):
         return data
     limit = MAX_IN_STORAGE if storage.is_set() else MAX_IN_LEDGER
@@ -66,4 +66,4 @@ def _names_seen_by(function: Any) -> dict[str, Any]:
 def sealed(text: str | bytes) -> Sealed:
     text = text if isinstance(text, str) else text.decode()
     # What is in bytes cannot be told from their encoding.
-    return Sealed(text, secret='"$":"byte' in text or runner.holds_secret(text))
+    return Sealed(text, secret='"$":"byte' in text or redaction.holds_secret(text))

@@ -9,7 +9,7 @@ from airflow_blocked.core import values
 from airflow_blocked.core.errors import ContinueAsNew
 from airflow_blocked.core.protocol import Sync
 from airflow_blocked.provider import runner
-from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.provider.redaction import safe_text
 from airflow_blocked.runtime import calls, results
 from airflow_blocked.runtime.activity import within
 

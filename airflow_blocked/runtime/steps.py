@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.runtime import calls, launches, observer, results
-from airflow_blocked.runtime.activity import IN_EFFECT, within
+from airflow_blocked.runtime.activity import IN_EFFECT, IN_PREDICATE, within
 from airflow_blocked.runtime.launch import Launch
 
 log = logging.getLogger("airflow_blocked")
@@ -45,13 +45,11 @@ class _Step:
         parts = [self._identity, within.get(), *calls.input_of(arguments).values()]
         if self._made_with is None:
             parts.append(calls.made_with(self.function))
-        if "self" in arguments:
-            parts.append(calls.names_of(arguments["self"]))
         return fingerprint(parts)
 
     def launch(self) -> Launch | None:
-        # Within an effect, the receipt is the memory.
-        return None if within.get() == IN_EFFECT else calls.launch_for(self.title)
+        # Within an effect, the receipt is the memory. A readiness predicate must look anew each time.
+        return None if within.get() in (IN_EFFECT, IN_PREDICATE) else calls.launch_for(self.title)
 
     def recall(self, launch: Launch, key: str) -> Any:
         stored = launch.client.memory().recall(within.get(), key)

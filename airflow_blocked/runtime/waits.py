@@ -17,8 +17,8 @@ from airflow_blocked.core.protocol import Answer, Ask, AwaitSignal
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import span
 from airflow_blocked.core.values import Duration
-from airflow_blocked.provider.runner import without_known_secrets
-from airflow_blocked.runtime import launches
+from airflow_blocked.provider.redaction import without_known_secrets
+from airflow_blocked.runtime import calls, launches
 from airflow_blocked.runtime.activity import IN_EFFECT, within
 from airflow_blocked.runtime.launch import Launch
 from airflow_blocked.triggers.signal import SignalTrigger
@@ -45,6 +45,7 @@ def _launch(feature: str) -> Launch:
         raise RuntimeError(
             f"{feature} runs the task again from its top. Say that it may, with @task.blockable."
         )
+    calls.check_not_in_predicate(feature)
     if within.get() == IN_EFFECT:
         raise RuntimeError(f"{feature} goes before an effect, not inside it.")
     launch.client.unloaded_memory.keep_last()
@@ -135,8 +136,8 @@ def approve(
     script = _script(launch, "blocked_answers")
     scripted = script.get(key, script.get("*"))
     # One key in a loop is one question for each round.
-    launch.activity.asked[values.name("key", key)] += 1
-    key = key if (times := launch.activity.asked[key]) == 1 else f"{key}#{times}"
+    number = launch.client.memory().number(within.get(), fingerprint(["approve", values.name("key", key)]))
+    key = key if number == 1 else f"{key}#{number}"
     answer = _answer(
         launch,
         Ask(

@@ -10,7 +10,7 @@ from typing import Any
 from airflow.sdk.module_loading import import_string
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_blocked.provider.runner import safe_text
+from airflow_blocked.provider.redaction import safe_text
 
 # Triggers report their failures in an event, under these names by convention.
 _FAILED = ("error", "failed", "failure", "timeout")

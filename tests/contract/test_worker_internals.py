@@ -14,7 +14,7 @@ from airflow.sdk.execution_time import comms, task_runner
 
 from airflow_blocked.core.protocol import Enter
 from airflow_blocked.core.verdict import Credential
-from airflow_blocked.provider import channel, runner, secrets, tasks
+from airflow_blocked.provider import channel, redaction, runner, secrets, tasks
 
 
 def bash(**given):
@@ -128,7 +128,7 @@ def test_the_masker_hides_what_it_was_told():
     from airflow.sdk._shared.secrets_masker import mask_secret
 
     mask_secret(secret := uuid4().hex)
-    assert runner.safe_text(f"Refused {secret}.") == "Refused ***."
+    assert redaction.safe_text(f"Refused {secret}.") == "Refused ***."
 
 
 def test_the_supervisor_relays_a_refusal_in_the_shape_that_we_read(monkeypatch):

@@ -7,7 +7,14 @@ from airflow.sdk import DAG, BaseOperator, task
 from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time.comms import ErrorResponse
 
-from airflow_blocked import Dependency, Escalation, HttpHealthTrigger, SignalTrigger
+from airflow_blocked import (
+    CredentialTrigger,
+    Dependency,
+    Escalation,
+    GateOperator,
+    HttpHealthTrigger,
+    SignalTrigger,
+)
 from airflow_blocked.testing import Outage, Signal
 
 
@@ -69,3 +76,20 @@ def test_a_signal_that_is_there_already_does_not_wake_a_task_as_it_parks(simulat
     run = simulate(dag, Signal("go", 5))
     assert run.results == {"listen": 5}
     assert 10 <= run.elapsed.total_seconds() < 20
+
+
+def test_a_gate_sees_a_credential_that_changed_while_nothing_watched(simulate, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_KEY", "old")
+    watch, watches = CredentialTrigger.run, []
+
+    def break_the_first_watch(trigger):
+        watches.append(trigger.baseline)
+        if len(watches) == 1:
+            monkeypatch.setenv("AIRFLOW_VAR_KEY", "new")
+            raise OSError("The triggerer has lost its network.")
+        return watch(trigger)
+
+    monkeypatch.setattr(CredentialTrigger, "run", break_the_first_watch)
+    with DAG("rotation") as dag:
+        GateOperator(task_id="rotated", until=CredentialTrigger(variables="key", changed=True))
+    assert simulate(dag, stop_after="10m").state == "success"

@@ -1,16 +1,20 @@
 """Which results a body is given when it runs again."""
 
+from datetime import timedelta
 from itertools import count
 
 import pytest
-from airflow.sdk import DAG, task
+from airflow.providers.standard.sensors.python import PythonSensor
+from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+from airflow.sdk import DAG, BaseOperator, task
 
-from airflow_blocked import Blocked, effect, restore, save, step
+from airflow_blocked import Blocked, approve, blockable, effect, restore, save, step
+from airflow_blocked.testing import Approve, Reject
 
 
-def one_task(body):
+def one_task(body, **settings):
     with DAG("one") as dag:
-        task.blockable(body, task_id="work")()
+        task.blockable(body, task_id="work", **settings)()
     return dag
 
 
@@ -88,3 +92,96 @@ def test_effects_that_a_factory_makes_in_a_body_share_no_receipt(simulate):
 
     run = simulate(one_task(lambda: [booker("hotel")(1), booker("flight")(1)]), stop_after="1h")
     assert run.reasons == {"work": "policy_guardrail"}
+
+
+def in_a_cursor_loop(send):
+    for number in range(restore("next", 0), 3):
+        approve("batch", subject="Send the next batch?")
+        send(number)
+        save("next", number + 1)
+
+
+@step
+def confirm(number):
+    approve("batch", subject="Send the next batch?")
+
+
+def within_steps(send):
+    for number in range(3):
+        confirm(number)
+        send(number)
+
+
+@pytest.mark.parametrize("loop", [in_a_cursor_loop, within_steps])
+def test_a_round_is_not_given_the_approval_of_one_that_the_run_has_skipped(simulate, loop):
+    sent = set()
+    run = simulate(one_task(lambda: loop(sent.add)), Approve("batch"), Reject("batch#2"))
+    assert (run.state, sent) == ("failed", {0})
+    assert "rejected" in run.notes["work"]
+
+
+class Shop:
+    tokens = count()
+
+    def __init__(self, region):
+        self.region, self.token = region, f"t{next(self.tokens)}"
+
+    @effect(key="{order}")
+    def notify(self, order, ti=None):
+        return self.region
+
+
+def test_an_object_is_not_given_the_receipt_of_another(simulate):
+    run = simulate(one_task(lambda: [Shop("eu").notify(7), Shop("us").notify(7)]), stop_after="1h")
+    assert run.reasons == {"work": "policy_guardrail"}
+
+
+def test_a_new_token_or_task_instance_is_not_other_input(simulate):
+    block = blocker(None)
+    run = simulate(one_task(lambda ti: [Shop("eu").notify(7, ti), block()][0]), stop_after="1h")
+    assert (run.results, run.calls["notify"]) == ({"work": "eu"}, 1)
+
+
+class Job(BaseOperator):
+    def __init__(self, status, **kwargs):
+        super().__init__(**kwargs)
+        self.status = status
+
+    def execute(self, context, event=None):
+        if self.status() != "done":
+            self.defer(trigger=TimeDeltaTrigger(timedelta(minutes=1)), method_name="execute")
+
+
+@pytest.mark.parametrize(
+    "waiter",
+    [
+        lambda status: blockable(Job)(task_id="job", status=status),
+        lambda status: blockable(PythonSensor)(
+            task_id="job", python_callable=lambda: status() == "done", mode="reschedule"
+        ),
+    ],
+    ids=["deferral", "reschedule"],
+)
+def test_an_operator_that_waits_on_a_steps_result_asks_again(simulate, waiter):
+    answers = iter(["pending", "pending", "done"])
+
+    @step
+    def status():
+        return next(answers)
+
+    with DAG("waits") as dag:
+        waiter(status)
+    run = simulate(dag, stop_after="1h")
+    assert (run.state, run.calls["status"]) == ("success", 3)
+
+
+def test_a_step_in_a_readiness_predicate_looks_anew(simulate):
+    answers = iter([False, False, True])
+    has_landed = step(lambda: next(answers))
+    run = simulate(one_task(lambda: None, ready=has_landed), stop_after="1h")
+    assert (run.state, run.retries) == ("success", {"work": 0})
+
+
+def test_a_readiness_predicate_makes_no_change(simulate):
+    run = simulate(one_task(lambda: None, ready=effect(key="once")(lambda: True)))
+    assert "A readiness predicate only looks" in run.notes["work"]
