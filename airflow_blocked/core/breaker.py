@@ -74,7 +74,7 @@ def admitted(health: Health, limits: Limits, start: datetime) -> Health:
 
 def book_turn(health: Health, interval: timedelta, now: datetime) -> tuple[Health, datetime]:
     """A place in the queue for the rate, so that those who wait do not all come back at once."""
-    turn = max(health.next_start or now, health.next_turn or now)
+    turn = max(health.next_start or now, health.next_turn or now, now)
     return replace(health, next_turn=turn + interval), turn
 
 

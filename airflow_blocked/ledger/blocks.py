@@ -20,6 +20,9 @@ from airflow_blocked.ledger.transaction import Transaction
 _WITHIN_A_PLAN = ("own", "signal", "budget", "suspension", "question", "limit")
 #: Causes that a person ends with an action of their own, and never by ``resume``.
 NOT_RESUMABLE = ("question", "effect", "limit", "suspension", "platform")
+_CLEARED = "It has cleared."
+#: A struggling service gives these in turn, and is one cause all the while.
+_OVERLOAD = (Reason.EXTERNAL_RATE_LIMIT, Reason.EXTERNAL_SERVICE_UNAVAILABLE, Reason.RESOURCE_CAPACITY)
 _OPEN_OF_NODE = select(Block).where(Block.node_id == bindparam("node_id"), Block.ended_at.is_(None))
 
 
@@ -88,10 +91,11 @@ def chain_for(node: Node, own: Chain | None = None, dependency: Dependency | Non
 def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = None) -> Block:
     """Block the node. If it already has a block on this cause, that one goes on."""
     plan = node.plan
-    key = key or cause_key(plan, what.kind, [node.id, what.reason] if what.kind == "own" else what.identity)
+    own = [node.id, "overload" if what.reason in _OVERLOAD else what.reason]
+    key = key or cause_key(plan, what.kind, own if what.kind == "own" else what.identity)
     block = current(tx, node)
     if block and block.cause.key != key:
-        end(tx, block, "passed")
+        end(tx, block, "suspended" if what.kind == "suspension" else "passed")
         block = None
 
     message = storable(what.message)
@@ -181,6 +185,13 @@ def time_blocked(tx: Transaction, node: Node, *conditions: Any) -> timedelta:
     return sum((end - start for start, end in spans if end), timedelta(0))
 
 
+def stand_down(tx: Transaction, block: Block) -> None:
+    """If this is a canary, it has shown nothing yet, or never will. Another gets its turn."""
+    if block.canary and block.cause.kind == "credential":
+        block.cause.next_check_at = tx.now + pacing.MIN_RECHECK
+    block.canary = False
+
+
 def end(tx: Transaction, block: Block, outcome: str, *, note: str | None = None) -> None:
     """End a block whose cause is locked. The last one closes the cause, and ``note`` says how."""
     cause = block.cause
@@ -195,9 +206,18 @@ def end(tx: Transaction, block: Block, outcome: str, *, note: str | None = None)
         cause.probe_passed = False  # It was right, so a later error is a new outage.
     if block.canary and outcome == "passed" and cause.kind in ("credential", "trigger"):
         clear(tx, cause)
+    elif outcome != "passed":
+        stand_down(tx, block)
     if tx.session.scalar(open_on(cause).limit(1)) is None:
         has_cleared = cause.cleared or outcome in ("passed", "at_fault")
-        close(tx, cause, block.node, note or ("It has cleared." if has_cleared else None))
+        close(tx, cause, block.node, note or (_CLEARED if has_cleared else None))
+    elif cause.cleared and cause.told and _is_last_with_notifiers(tx, block):
+        escalations.note_cleared(tx, cause, block.node, _CLEARED)  # None of those left could carry it.
+
+
+def _is_last_with_notifiers(tx: Transaction, block: Block) -> bool:
+    chain, alike = block.cause.chain, open_on(block.cause, Block.chain_key == block.chain_key)
+    return bool(chain and chain.key == block.chain_key) and tx.session.scalar(alike.limit(1)) is None
 
 
 def _take_down_question(tx: Transaction, block: Block) -> None:

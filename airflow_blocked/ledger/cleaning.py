@@ -96,6 +96,7 @@ def _prune(tx: Transaction, batch: Sequence[Plan], cleaned: Cleaned, *, dry_run:
 def forget(tx: Transaction, plan_ids: Sequence[int]) -> None:
     """Drop plans whose runs are gone. What generations share goes with the last of them."""
     lineages = set(tx.all(select(Plan.lineage).where(Plan.id.in_(plan_ids))))
+    _delete(tx, Event, Event.cause_id.in_(select(Cause.id).where(Cause.plan_id.in_(plan_ids))))
     _delete(tx, Plan, Plan.id.in_(plan_ids))
     over = lineages - set(tx.all(select(Plan.lineage).where(Plan.lineage.in_(lineages))))
     _delete(tx, Effect, Effect.lineage.in_(over), Effect.scope == "plan")

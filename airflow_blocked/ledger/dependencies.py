@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
 from sqlalchemy import delete, select
 
 from airflow_blocked.core import breaker, pacing
@@ -97,7 +98,9 @@ def _obstruction(
         if not returning or turn - tx.now >= pacing.MIN_RECHECK:
             dependency.health, turn = breaker.book_turn(health, limits.interval, tx.now)
         message = f"{name} allows one start every {span(limits.interval)}."
-        return on(dependency, Reason.EXTERNAL_RATE_LIMIT, message, turn - pacing.RATE_LEAD)
+        what = on(dependency, Reason.EXTERNAL_RATE_LIMIT, message, turn - pacing.RATE_LEAD)
+        what.condition = f"its turn at {name} comes"
+        return what
     if cause := blocks.open_cause(tx, node.plan, "dependency", dependency.key):
         return met_by_others(tx, node, dependency, cause)
     if found == "open":
@@ -156,6 +159,16 @@ def note_success(tx: Transaction, node: Node, needed: list[Dependency]) -> None:
         dependency.health = breaker.served(before, node.went_at or tx.now, tx.now)
         if before.failures and not dependency.health.failures:
             recover(tx, node, dependency)
+        if before.cooling(tx.now + pacing.WARY_GAP):
+            _end_pause_if_disproved(tx, node, dependency)
+
+
+def _end_pause_if_disproved(tx: Transaction, node: Node, dependency: Dependency) -> None:
+    """A task that a person has resumed has got through, though the server had named a later time."""
+    block = blocks.peek(tx, node)
+    if block and block.canary and block.cause.dependency_id == dependency.id:
+        dependency.health = replace(dependency.health, cool_until=None)
+        blocks.clear(tx, tx.lock_cause(block.cause))
 
 
 def recover(tx: Transaction, node: Node, dependency: Dependency) -> None:

@@ -46,6 +46,8 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
         # One that fell due in time, and was launched late, still has its run.
         was_due = block.resumed_by or (block.next_check_at and block.next_check_at < block.expires_at)
         overdue = block.expires_at <= tx.now and not was_due
+        if overdue and block.cause.kind in steering.STEERED and (what := _suspension(node)):
+            return parking.park(tx, blocks.put(tx, node, what), command.slept)  # It was not let try.
         if overdue and (block.manual or not blocks.is_unheard(node, block.cause)):
             why = f"it has been blocked for too long ({span(tx.now - block.since)}). {block.message}"
             return nodes.fail(tx, node, "max_blocked", why)
@@ -53,6 +55,8 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
         if isinstance(is_over, Check):
             return is_over
         if not is_over:
+            if block.manual:
+                block.next_check_at = None  # What a person had granted has been taken since.
             node.state = NodeState.DEFERRED if block.by_design else NodeState.BLOCKED
             return parking.park(tx, block, command.slept, has_trigger=False)
         if block.resumed_by:
@@ -61,7 +65,7 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
     forced = overdue or bool(block and block.resumed_by)
     is_canary = bool(block and block.canary)
     if block and is_canary:
-        _stand_down(tx, block)
+        blocks.stand_down(tx, block)
     if what := _unpaid(tx, node, block) or _suspension(node):
         return parking.park(tx, blocks.put(tx, node, what), command.slept)
     node.was_ready = node.was_ready or command.ready
@@ -80,13 +84,6 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
     if tx.skips_time(node.plan):
         tx.skip_to(node.plan, start)
     return _go(tx, node, block, start=start)
-
-
-def _stand_down(tx: Transaction, block: Block) -> None:
-    """Until a canary is admitted it has shown nothing. If it is not, another gets its turn."""
-    block.canary = False
-    if block.cause.kind == "credential":
-        block.cause.next_check_at = tx.now + pacing.MIN_RECHECK
 
 
 def _stop(tx: Transaction, node: Node, *, continues: bool) -> Fail | Skip | None:

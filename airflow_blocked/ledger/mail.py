@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select, update
 
 from airflow_blocked.core.protocol import Delivered, Letter, Noted
 from airflow_blocked.core.states import NodeState
@@ -19,6 +19,7 @@ _LEASE = timedelta(seconds=45)
 #: A task with the cause's own escalation carries its letters. After this, any task that waits may.
 _ANY_COURIER_AFTER = timedelta(seconds=30)
 _GIVE_UP_AFTER = timedelta(days=7)
+_AT_ONCE = 10
 
 _NO_CAUSE_WAITS = Message.kind.not_in(["blocked", "escalated"])
 
@@ -42,10 +43,10 @@ def hand_out(tx: Transaction, node: Node) -> tuple[Letter, ...]:
     if not (chain or (latest and latest.chain_key)):
         return ()
     mine = or_(_left_behind(node), Message.cause_id == (latest.cause_id if latest else 0))
-    letters = []
-    for message in tx.all(
-        select(Message).where(Message.due_at <= tx.now, mine).order_by(Message.id).limit(10)
-    ):
+    letters: list[Letter] = []
+    for message in tx.all(select(Message).where(Message.due_at <= tx.now, mine).order_by(Message.id)):
+        if len(letters) == _AT_ONCE:
+            break
         block = latest if latest and latest.cause_id == message.cause_id else None
         own = bool(block and block.own_chain)
         key = block.chain_key if block else chain.key if chain else None
@@ -75,8 +76,8 @@ def _may_carry(tx: Transaction, message: Message, node: Node, key: str | None, *
         return True
     if message.node and message.node.plan.is_test != node.plan.is_test:
         return False
-    is_late = waits and key is not None and message.created_at + _ANY_COURIER_AFTER <= tx.now
-    return is_late or (message.chain is not None and key == message.chain.key)
+    is_late = message.kind != "cleared" and message.created_at + _ANY_COURIER_AFTER <= tx.now
+    return (is_late and waits and key is not None) or (message.chain is not None and key == message.chain.key)
 
 
 def delivered(tx: Transaction, node: Node, command: Delivered) -> Noted:
@@ -132,13 +133,20 @@ def call_courier(tx: Transaction, cause: Cause) -> None:
 def take_for_fallback(tx: Transaction) -> list[tuple[int, dict[str, Any]]]:
     """Letters that no worker has delivered in time. Each is offered again until the fallback has it."""
     waited = (Message.created_at <= tx.now - tx.settings.fallback_after) | Message.chain.is_(None)
+    is_for_real = ~Message.cause.has(Cause.is_test) & ~Message.node.has(
+        Node.plan.has(Plan.is_test) | (Node.state == NodeState.RUNNING)
+    )
     query = select(Message).where(Message.due_at.is_not(None), Message.fallback_at.is_(None), waited)
     return [
         (message.id, wording.event_of(tx, message).model_dump(mode="json"))
-        for message in tx.all(query.order_by(Message.id).limit(20))
-        if not (message.cause and message.cause.is_test)
-        and not (message.node and (message.node.plan.is_test or message.node.state is NodeState.RUNNING))
+        for message in tx.all(query.where(is_for_real).order_by(Message.id).limit(_AT_ONCE))
     ]
+
+
+def give_up_on_old(tx: Transaction) -> None:
+    old = (Message.due_at.is_not(None), Message.created_at < tx.now - _GIVE_UP_AFTER)
+    error = func.coalesce(Message.error, "No task with its escalation has run since.")
+    tx.session.execute(update(Message).where(*old).values(due_at=None, error=error))
 
 
 def fallback_delivered(tx: Transaction, message_id: int, error: str | None) -> None:

@@ -161,7 +161,7 @@ def lose_try(tx: Transaction, node: Node) -> bool:
         fail(tx, node, decision.spent, f"{books.describe(decision.spent)}. {text}")
         return True
     if block := blocks.current(tx, node):
-        block.canary = False
+        blocks.stand_down(tx, block)
     node.state, node.in_body, node.debt = NodeState.RETRY_WAIT, False, decision.spent
     paid = f"crash {node.crashes} of {node.rules.crashes}" if decision.pays == "crash" else "a retry"
     tx.tell(node, "crashed", f"{text} It counts as {paid}.")

@@ -48,7 +48,7 @@ def done(tx: Transaction, node: Node, command: Done) -> Noted:
     if command.outcome == "put_off":
         # The task's own retry policy has rescheduled it after an error, which shows nothing to be mended.
         if block := blocks.current(tx, node):
-            block.canary = False
+            blocks.stand_down(tx, block)
         node.state, node.in_body, node.has_continuation = NodeState.DEFERRED, False, False
         return Noted()
     dependencies.note_success(tx, node, needed)
@@ -92,7 +92,8 @@ def report(tx: Transaction, node: Node, command: Report) -> Order:
     node.has_continuation = bool(command.in_continuation and is_block and not verdict.from_trigger_event)
     if decision.action == "retry":
         if block and not block.ended_at:
-            block.waiting = block.canary = False
+            block.waiting = False
+            blocks.stand_down(tx, block)
         node.state, node.in_body = NodeState.RETRY_WAIT, False
         return _retry(tx, node, decision.delay, failure)
 

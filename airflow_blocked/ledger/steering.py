@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from datetime import datetime
 
+from msgspec.structs import replace
 from sqlalchemy import case, func, or_, select
 
-from airflow_blocked.core import pacing
+from airflow_blocked.core import breaker, pacing
 from airflow_blocked.ledger import blocks, dependencies
 from airflow_blocked.ledger.tables import Block, Cause, Dependency, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
@@ -49,6 +50,7 @@ def _steer_dependency(tx: Transaction, cause: Cause, dependency: Dependency, arr
 
     cause.leader_id, cause.next_check_at = None, cooling
     start = cooling or tx.now
+    _close_up_turns(tx, cause, dependency, start)
     held = Block.next_check_at.is_(None)
     early = tx.all(
         blocks.waiters(cause, not_resumed, or_(held, Block.next_check_at < start) if cooling else held)
@@ -56,6 +58,24 @@ def _steer_dependency(tx: Transaction, cause: Cause, dependency: Dependency, arr
     if early:
         queued = blocks.waiters(cause, Block.next_check_at >= start).subquery()
         blocks.release(early, start, ahead=tx.session.scalar(select(func.count()).select_from(queued)) or 0)
+
+
+def _close_up_turns(tx: Transaction, cause: Cause, dependency: Dependency, start: datetime) -> None:
+    """The turns of tasks that have been cancelled or cleared go to those behind them."""
+    health, interval = dependency.health, dependency.limits.interval
+    if not (interval and health.next_turn):
+        return
+    free = max(health.next_start or start, start)
+    far = free + interval + pacing.LEAD_PATIENCE
+    if health.next_turn <= far or tx.session.scalar(
+        blocks.waiters(cause, Block.next_check_at <= far).limit(1)
+    ):
+        return
+    health = replace(health, next_turn=None)
+    for block in tx.all(blocks.waiters(cause, Block.next_check_at > far)):
+        health, turn = breaker.book_turn(health, interval, free)
+        block.next_check_at = max(turn - pacing.RATE_LEAD, start)
+    dependency.health = health
 
 
 def _lead(tx: Transaction, cause: Cause, arriving: Block | None) -> None:

@@ -8,14 +8,15 @@ from sqlalchemy import or_, select, update
 from sqlalchemy.orm import joinedload
 
 from airflow_blocked.core.states import NodeState
-from airflow_blocked.ledger import nodes, parking
-from airflow_blocked.ledger.tables import Block, Node, Plan
+from airflow_blocked.ledger import nodes, parking, steering
+from airflow_blocked.ledger.tables import Block, Cause, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 BATCH = 200
 #: The time that a task past its deadline has to come back and fail by itself.
 _LAST_LAUNCH = timedelta(seconds=30)
 _TIMER_LOOKAHEAD = timedelta(seconds=5)
+_AFTER_A_PAUSE = timedelta(minutes=20)
 
 _parked = (
     select(Block)
@@ -47,6 +48,18 @@ def wake(tx: Transaction, block: Block) -> None:
         block.parked_at = None
 
 
+def spare_paused(tx: Transaction) -> bool:
+    """A paused Dag's tasks cannot check on their cause, so they do not run out of time before they have."""
+    expiring = (Block.expires_at <= tx.now + _AFTER_A_PAUSE / 2, Block.wake_by == Block.expires_at)
+    paused = Block.dag_id.in_(tx.airflow.paused_dag_ids())
+    shared = Block.cause.has(Cause.kind.in_(steering.STEERED))
+    found = tx.all(_parked.where(*expiring, paused, shared).limit(BATCH))
+    for block in found:
+        at = tx.now + _AFTER_A_PAUSE
+        _amend(tx, block, expires_at=at, wake_by=min(at, nodes.deadline(block.node) or at))
+    return bool(found)
+
+
 def put_off_timers(tx: Transaction) -> None:
     """While the watchdog runs, no task wakes only to hear that it must wait on."""
     soon = tx.now + _TIMER_LOOKAHEAD
@@ -71,7 +84,8 @@ def end_late_waits(tx: Transaction) -> None:
     """Bring back tasks that wait in Airflow's own way, past their deadline, so that they fail."""
     late = select(Node).join(Plan).where(~Node.settled, ~Plan.is_test, Node.deadline <= tx.now)
     waiting = Node.state.in_([NodeState.DEFERRED, NodeState.RETRY_WAIT, NodeState.BLOCKED])
-    for node in tx.all(late.where(waiting).limit(BATCH)):
+    can_come_back = Plan.dag_id.not_in(tx.airflow.paused_dag_ids())
+    for node in tx.all(late.where(waiting, can_come_back).limit(BATCH)):
         at, task = nodes.deadline(node), tx.airflow.task(node.address)
         if task and at and at <= tx.now:
             tx.airflow.retry_now(task)

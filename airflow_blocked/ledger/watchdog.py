@@ -48,8 +48,9 @@ Begin = Callable[[], AbstractContextManager[Transaction]]
 TICK = timedelta(milliseconds=500)
 FALLBACK_PAUSE = timedelta(seconds=30)
 LEASE = timedelta(seconds=8)
-#: How long the record of a run outlives the run's deletion.
-KEPT_AFTER_DELETION = timedelta(days=1)
+#: The record of a run is kept for this long after it has ended, even if Airflow has deleted it.
+KEPT_AFTER_END = timedelta(days=1)
+_FORGOTTEN_AT_ONCE = 50
 _AN_OPEN_CAUSE = select(Cause.id).where(Cause.closed_at.is_(None)).limit(1)
 
 
@@ -98,7 +99,13 @@ class Watchdog:
     def tend_blocks(self) -> None:
         """Most of the time nothing is blocked, and one query says so."""
         if self._do(lambda tx: tx.session.scalar(_AN_OPEN_CAUSE)):
-            self._do_due((1, self.tend_causes), (0, self.hold_back), (0, self.escalate), (0, self.wake))
+            self._do_due(
+                (60, self.spare_paused),
+                (1, self.tend_causes),
+                (0, self.hold_back),
+                (0, self.escalate),
+                (0, self.wake),
+            )
 
     def _do_due(self, *chores: tuple[int, Callable[[], None]]) -> None:
         """Each comes with the least seconds between its turns."""
@@ -172,6 +179,10 @@ class Watchdog:
         self._each(steered, steer)
         self._do(lambda tx: tx.airflow.free_triggerer_slots())
         self._do(waking.put_off_timers)
+
+    def spare_paused(self) -> None:
+        if self._do(waking.spare_paused):
+            del self._due[self.spare_paused]  # There may be more.
 
     def hold_back(self) -> None:
         self._each(holding.models, holding.hold_siblings)
@@ -250,9 +261,15 @@ class Watchdog:
 
     def prune(self) -> None:
         """Forget deleted runs. One that Airflow still has could be cleared, and needs its record."""
-        before = self._clock() - KEPT_AFTER_DELETION
-        self._each(lambda tx: tx.airflow.deleted_plans(before), lambda id, tx: cleaning.forget(tx, [id]))
-        self._do(lambda tx: cleaning.forget_causes(tx, before))
+        before = self._clock() - KEPT_AFTER_END
+
+        def forget_some(tx: Transaction) -> int:
+            cleaning.forget(tx, plan_ids := tx.airflow.deleted_plans(before)[:_FORGOTTEN_AT_ONCE])
+            return len(plan_ids) or cleaning.forget_causes(tx, before)
+
+        self._do(mail.give_up_on_old)
+        if self._do(forget_some):
+            del self._due[self.prune]  # There may be more.
 
     def measure(self) -> None:
         if self._measure:

@@ -142,13 +142,15 @@ def _processes(tx: Transaction) -> Iterator[Finding]:
         "Start `airflow triggerer`.",
         "warning",
     )
-    failing = select(func.count(Message.id)).where(Message.due_at.is_not(None), Message.error.is_not(None))
-    count = tx.session.scalar(failing) or 0
+    is_stuck = Message.error.is_not(None) | (Message.created_at < tx.now - tx.settings.fallback_after)
+    count = (
+        tx.session.scalar(select(func.count(Message.id)).where(Message.due_at.is_not(None), is_stuck)) or 0
+    )
     yield _check(
         "messages",
         not count,
-        "No notifier is failing.",
+        "None is waiting to be delivered.",
         f"{plural(count, 'message')} could not be delivered.",
-        "Mend the notifier. The Blocked page shows each error with its cause or its run.",
+        "Mend the notifier, or set [blocked] fallback_notifier. The Blocked page shows each.",
         "warning",
     )

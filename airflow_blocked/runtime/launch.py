@@ -53,8 +53,8 @@ log = logging.getLogger("airflow_blocked")
 
 T = TypeVar("T")
 
-#: What a run of the body counts as against the time that a launch may sleep, so that none loops hot.
-_LEAST_SLEEP = timedelta(seconds=1)
+#: The least that each counts as against the time that a launch may sleep, so that none loops hot.
+_BODY_RUN, _QUESTION = timedelta(seconds=1), timedelta(milliseconds=50)
 
 
 class TaskFailed(AirflowFailException):
@@ -297,7 +297,7 @@ class Launch:
 
     def _park(self, order: Park, *, after_body: bool) -> Order:
         if order.mode == "sleep":
-            self._slept += max(order.wait, _LEAST_SLEEP) if after_body else order.wait
+            self._slept += max(order.wait, _BODY_RUN if after_body else _QUESTION)
             started = time.monotonic()
             self.client.push_checkpoint()
             time.sleep(max(order.wait.total_seconds() - (time.monotonic() - started), 0))
