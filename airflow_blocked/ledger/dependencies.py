@@ -21,6 +21,7 @@ from airflow_blocked.ledger.transaction import Transaction
 
 #: A Dag's settings hold for this long after its last use of a dependency.
 DECLARATION_LIFE = timedelta(days=7)
+_LAST_OF_A_CROWD = 16
 
 
 def lock_all(tx: Transaction, node: Node) -> list[Dependency]:
@@ -78,6 +79,22 @@ def admit(
         give_up_places(tx, node)
         tx.session.add_all(Place(dependency_id=dependency.id, node_id=node.id) for dependency in limited)
     return None
+
+
+def is_routine_release(tx: Transaction, block: Block) -> bool:
+    """
+    Whether a waiter's success would be no news: its dependency has served again, and many wait behind it.
+
+    Those last ones do report, which shows up a bad item among them, and they carry the all-clear.
+    """
+    dependency = block.cause.dependency
+    if not (dependency and block.waiting and block.cause.cleared) or len(block.node.rules.needs) > 1:
+        return False
+    health = dependency.health
+    if health.failures or dependency.limits.concurrency or (health.served_at or block.since) <= block.since:
+        return False
+    behind = blocks.waiters(block.cause, Block.chain_key == block.chain_key).with_only_columns(Block.id)
+    return not block.canary and tx.session.scalar(behind.offset(_LAST_OF_A_CROWD).limit(1)) is not None
 
 
 def give_up_places(tx: Transaction, node: Node) -> None:

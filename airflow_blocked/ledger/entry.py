@@ -207,16 +207,17 @@ def _go(
 ) -> Go:
     start = max(start or tx.now, tx.now)
     fired = bool(block and block.fired)
+    is_routine = dependencies.is_routine_release(tx, block) if block else not node.rules.needs
     if block and block.waiting:
         block.waiting = block.watching = False
         block.checks, block.checked_at, block.resumed_by = block.checks + 1, tx.now, None
         if block.cause.leader_id == block.id:
             block.cause.leader_id = None
-        if block.cause.kind == "dependency":
+        if block.cause.kind == "dependency" and not is_routine:
             steering.steer(tx, block.cause)
         tx.tell(node, "resumed", f"Going on after {span(tx.now - block.since)} on {block.reason}.")
         is_past = block.manual or block.by_design or block.cause.kind in ("capacity", "effect", "limit")
-        if is_past and not block.needs_body:
+        if (is_past or is_routine) and not block.needs_body:
             blocks.end(tx, block, "passed")
     elif node.state is not NodeState.DEFERRED:
         tx.record("started", f"Attempt {node.retries + 1} started, as try {node.try_number}.", node=node)
@@ -231,8 +232,6 @@ def _go(
         fired=fired,
         has_journal=node.has_journal or node.has_effects or node.plan.carried is not None,
         is_test=node.plan.is_test,
-        may_end_quietly=not (
-            block or node.rules.needs or node.rules.name or node.plan.denials or node.plan.is_test
-        ),
-        expects_mail=bool(block and block.cause.told) or mail.is_waiting(tx, node),
+        may_end_quietly=is_routine and not (node.rules.name or node.plan.denials or node.plan.is_test),
+        expects_mail=bool(block and block.cause.told and not is_routine) or mail.is_waiting(tx, node),
     )

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta, timezone
 from itertools import cycle
 from urllib.error import HTTPError
 
+import pytest
 from airflow.models.dag import DagModel
 from airflow.sdk import DAG, Variable, task
 from sqlalchemy import select, update
@@ -122,3 +123,17 @@ def test_a_task_that_is_suspended_again_before_it_wakes_parks_again(simulate):
     script = as_person(actions.suspend, 0), Do(lift_and_suspend, "5m"), as_person(actions.resume_plan, "1h")
     run = simulate(fan(lambda n: None, 1), *script)
     assert (run.state, run.elapsed >= timedelta(hours=1)) == ("success", True)
+
+
+@pytest.mark.parametrize("bad", [8, 22])
+def test_a_bad_item_in_a_released_crowd_fails_alone(simulate, bad):
+    def call(n):
+        if n == bad:
+            raise status(503)
+
+    dag = fan(call, 32, needs="vendor", escalation=Escalation("team", "1h", print))
+    run = simulate(dag, Outage("vendor", "20m"), stop_after="3h")
+    assert {task: state for task, state in run.states.items() if state != "succeeded"} == {
+        f"work[{bad}]": "failed"
+    }
+    assert sorted(message.kind for message in run.messages) == ["blocked", "cleared", "failed"]
