@@ -73,6 +73,7 @@ def stay_up(stack: Stack, vendor: Vendor) -> None:
     heading(f"Airflow is at {stack.url}. Log in as admin, with the password {PASSWORD}.")
     print(f"The Blocked page is in its navigation, at {Links(stack.url).board()}")
     print(f"For `airflow blocked` in another terminal: source {shlex.quote(str(exports))}")
+    print("A Dag file that you add to dags/, or change there, is read within seconds.")
     print("Enter takes the vendor down or brings it back, for runs of your own. Ctrl-C stops everything.")
     for _ in sys.stdin:
         vendor.is_up = not vendor.is_up
@@ -112,7 +113,7 @@ def main() -> None:
 
     home = args.home.resolve()
     env = environment(home, ROOT / "dags", port=free_port(8080))
-    stack = Stack({**env, "AIRFLOW__CORE__PARALLELISM": "3"})
+    stack = Stack({**env, "AIRFLOW__CORE__PARALLELISM": "3", "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "5"})
     with suppress(KeyboardInterrupt), claim(home), closing(Vendor()) as vendor, ExitStack() as cleanup:
         print(f"Starting Airflow on SQLite in {home}. This can take a minute.")
         cleanup.callback(stop, stack)
