@@ -20,7 +20,7 @@ from airflow_blocked.core import values
 from airflow_blocked.core.protocol import Refusal
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import one_line
-from airflow_blocked.ledger import actions, cleaning, lookup, queries, settling
+from airflow_blocked.ledger import actions, blocks, cleaning, lookup, queries, settling
 from airflow_blocked.ledger.queries import EVERYTHING, Filter, Window
 from airflow_blocked.ledger.tables import Block, Cause, Node
 from airflow_blocked.ledger.transaction import Transaction, wall_clock
@@ -94,6 +94,8 @@ def _amount(text: str) -> tuple[str, Decimal]:
 def _block(tx: Transaction, target: object) -> Block:
     if isinstance(target, Node):
         return lookup.block_of(tx, target)
+    if isinstance(target, Cause) and len(only := tx.all(blocks.open_on(target).limit(2))) == 1:
+        target = only[0]
     if not isinstance(target, Block):
         raise Refusal("This takes one task: the id of its block, or DAG_ID RUN_ID TASK_ID.")
     return target

@@ -93,14 +93,14 @@ def blocked_tasks(blocked: Sequence[BlockRow], output: str, now: datetime) -> No
             "run_id": row.run_id,
             "task": task_label(row.task_id, row.map_index),
             "reason": row.reason,
-            "message": storable(row.message, 120),
+            "message": "(as above)" if above and above.message == row.message else storable(row.message, 120),
             "owner": row.owner,
             "for": span(now - row.since),
             "sla": _from_now(row.sla_at, now, "OVERDUE"),
             "next_check": _next_check(row, now),
             "goes_on_when": row.resume_condition,
         }
-        for row in blocked
+        for above, row in zip((None, *blocked), blocked, strict=False)
     ]
     _print_fitted(brief, _OPTIONAL)
 

@@ -64,7 +64,8 @@ def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]
         verdict = replace(verdict, reason=None if said == "transient" else Reason(said))
     elif isinstance(error, (Unstorable, *node.retry.non_retryable)):
         verdict = replace(verdict, reason=Reason.NON_RETRYABLE_ERROR)
-    return Failure(message_of(error), verdict), None
+    message = safe_text(f"{verdict.missing} was not found.") if verdict.missing else message_of(error)
+    return Failure(message, verdict), None
 
 
 def verdict_on(error: BaseException) -> Verdict | None:

@@ -28,10 +28,11 @@ def test_the_list_fits_the_terminal_without_breaking_a_name(monkeypatch, capsys,
         resume_condition="'vendor' answers again",
     )
     monkeypatch.setenv("COLUMNS", str(width))
-    output.blocked_tasks([row], "table", NOW)
+    output.blocked_tasks([row, row], "table", NOW)
     printed = capsys.readouterr().out
     print(printed)
     header, _, first, *_ = printed.splitlines()
     assert len(header) <= width
     assert all(name in first for name in (*names.values(), "price[11]"))
     assert (RUN_ID in first) != ("No room for run_id" in printed)
+    assert ("(as above)" in printed) == ("message" in header)

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from airflow.sdk import DAG, BaseOperator, task
+from airflow.sdk import DAG, BaseOperator, Variable, task
 from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time.comms import ErrorResponse
 
@@ -93,3 +93,11 @@ def test_a_gate_sees_a_credential_that_changed_while_nothing_watched(simulate, m
     with DAG("rotation") as dag:
         GateOperator(task_id="rotated", until=CredentialTrigger(variables="key", changed=True))
     assert simulate(dag, stop_after="10m").state == "success"
+
+
+def test_a_missing_variable_is_named_in_plain_words(simulate):
+    with DAG("plain") as dag:
+        task.blockable(
+            lambda: Variable.get("key"), task_id="work", escalation=Escalation("team", "1h", print)
+        )()
+    assert simulate(dag, stop_after="5m").messages[0].message == "Variable 'key' was not found."
