@@ -15,6 +15,8 @@ from msgspec import Raw
 Entry = tuple[Literal["step", "forget", "save"], str, str, int, Raw]
 #: One call of a step: what it is within, its key and its turn.
 Call = tuple[str, str, int]
+#: Begins the key of a value that is no author's step, and so outlasts a forgotten step around it.
+PINNED = "!"
 
 _decoder = msgspec.json.Decoder(list[Entry])
 
@@ -36,6 +38,7 @@ class Replay:
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         found: dict[str, dict[str, dict[int, Raw]]] = defaultdict(lambda: defaultdict(dict))
+        pinned: dict[int, dict[str, dict[int, Raw]]] = {}
         self._cursors: dict[str, Raw] = {}
         self._saves: dict[str, list[int]] = defaultdict(list)
         self._loops: dict[str, str] = {}
@@ -49,9 +52,11 @@ class Replay:
                 self._saves[key].append(turn)
             elif kind == "step":
                 found[within][key][turn] = value
-                found.pop(key, None)  # The steps within it have done their job.
+                if inner := found.pop(key, None):  # The steps within it have done their job.
+                    pinned[turn] = {name: each for name, each in inner.items() if name.startswith(PINNED)}
             else:
                 found[within][key].pop(turn, None)
+                found[key].update(pinned.pop(turn, {}))
         # The next one last.
         self._results = {
             (within, key): sorted(turns.items(), reverse=True)

@@ -94,7 +94,7 @@ def put(tx: Transaction, node: Node, what: Obstruction, *, key: str | None = Non
     own = [node.id, "overload" if what.reason in _OVERLOAD else what.reason]
     key = key or cause_key(plan, what.kind, own if what.kind == "own" else what.identity)
     block = current(tx, node)
-    if block and block.cause.key != key:
+    if block and block.cause.open_key != key:
         end(tx, block, "suspended" if what.kind == "suspension" else "passed")
         block = None
 
@@ -212,7 +212,9 @@ def end(tx: Transaction, block: Block, outcome: str, *, note: str | None = None)
         has_cleared = cause.cleared or outcome in ("passed", "at_fault")
         close(tx, cause, block.node, note or (_CLEARED if has_cleared else None))
     elif cause.cleared and cause.told and _is_last_with_notifiers(tx, block):
-        escalations.note_cleared(tx, cause, block.node, _CLEARED)  # None of those left could carry it.
+        # None of those left could carry the all-clear. After it, more trouble is a new cause.
+        cause.open_key = None
+        escalations.note_closed(tx, cause, block.node, _CLEARED)
 
 
 def _is_last_with_notifiers(tx: Transaction, block: Block) -> bool:

@@ -47,7 +47,8 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
         was_due = block.resumed_by or (block.next_check_at and block.next_check_at < block.expires_at)
         overdue = block.expires_at <= tx.now and not was_due
         if overdue and block.cause.kind in steering.STEERED and (what := _suspension(node)):
-            return parking.park(tx, blocks.put(tx, node, what), command.slept)  # It was not let try.
+            node.progress_at = tx.now  # It has not been let try, so that time does not count.
+            return parking.park(tx, blocks.put(tx, node, what), command.slept)
         if overdue and (block.manual or not blocks.is_unheard(node, block.cause)):
             why = f"it has been blocked for too long ({span(tx.now - block.since)}). {block.message}"
             return nodes.fail(tx, node, "max_blocked", why)

@@ -88,18 +88,13 @@ def note_closed(tx: Transaction, cause: Cause, by: Node | None, note: str | None
     if not cause.is_test:
         moot = (Message.cause_id == cause.id, Message.kind != "cleared")
         tx.session.execute(update(Message).where(*moot).values(due_at=None))
-    if note:
+    earlier = tx.all(select(Message).where(Message.cause_id == cause.id))
+    told = sorted({level for each in earlier if each.tries or each.fallback_at for level in each.levels})
+    if told and note:
         # It is left with the Dag of a task that has the notifiers.
         has_them = (Block.cause_id == cause.id, Block.chain_key == (cause.chain.key if cause.chain else ""))
         last = tx.session.scalar(select(Block).where(*has_them).order_by(Block.ended_at.desc()).limit(1))
-        note_cleared(tx, cause, last.node if last else by, note)
-
-
-def note_cleared(tx: Transaction, cause: Cause, by: Node | None, note: str) -> None:
-    """One message, to the levels that were told."""
-    earlier = tx.all(select(Message).where(Message.cause_id == cause.id))
-    told = sorted({level for each in earlier if each.tries or each.fallback_at for level in each.levels})
-    if told:
+        by = last.node if last else by
         write(tx, "cleared", [cause.key, cause.id], cause.chain, tuple(told), cause=cause, node=by, note=note)
 
 

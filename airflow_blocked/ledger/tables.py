@@ -241,7 +241,7 @@ class Cause(Row):
     __tablename__ = "blocked_cause"
 
     key: Mapped[str] = mapped_column(Hash)
-    #: ``key`` while it is open, so that there is only one.
+    #: ``key`` while tasks may join it, so that there is only one.
     open_key: Mapped[str | None] = mapped_column(Hash, unique=True)
     kind: Mapped[CauseKind] = mapped_column(Word)
     subject: Mapped[str]

@@ -49,8 +49,13 @@ def examine(
 
     parents: dict[str, dict[str, None]] = {name: {} for name in by_id}
     for node in nodes:
-        for where, parent in _mentions(node):
-            if parent is None:
+        for where, parent, _, is_escaped in _mentions(node):
+            if is_escaped and parent in by_id:
+                text = f"$${{{parent}}} would stay as text. For a $ and the result, write $$${{{parent}}}."
+                faults.append(Fault("bad_reference", node.id, text))
+            elif is_escaped:
+                continue
+            elif parent is None:
                 text = quoted(where) + " is no reference. Write ${node.field[0]}, or $${ for a plain ${."
                 faults.append(Fault("bad_reference", node.id, text))
             elif parent in by_id:
@@ -73,11 +78,9 @@ def _other(name: str, node: NodeSpec, by_id: dict[str, NodeSpec], hints: Hints) 
     return hint
 
 
-def _mentions(node: NodeSpec) -> Iterator[tuple[str, str | None]]:
-    for reference in references.find(referring_parts(node)):
-        yield reference.text, reference.node
-    for name in node.after:
-        yield "after", name
+def _mentions(node: NodeSpec) -> Iterator[references.Reference]:
+    yield from references.find(referring_parts(node))
+    yield from (references.Reference("after", name) for name in node.after)
 
 
 def referring_parts(node: NodeSpec) -> dict[str, Any]:

@@ -12,10 +12,11 @@ from airflow_blocked.plans.faults import Hints, quoted
 MAX_TEXT = 16 * 2**20
 
 _FIELD = r"[^.\[\]}]+"
+_NAME = re.compile(r"[\w-]+")
 _STEP = re.compile(rf"\.({_FIELD})|\[(-?[0-9]{{1,9}})\]")
 _PATH = re.compile(rf"({_FIELD})((?:\.{_FIELD}|\[-?[0-9]{{1,9}}\])*)")
-#: An escape, or a reference with or without its end.
-_MARK = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
+#: An escaped ``$`` before a reference, an escaped ``${``, or a reference with or without its end.
+_MARK = re.compile(r"\$\$(?=\$\{)|\$\$\{|\$\{([^}]*)(\}?)")
 
 
 class Reference(NamedTuple):
@@ -23,6 +24,8 @@ class Reference(NamedTuple):
     #: ``None`` if it is malformed.
     node: str | None
     path: str = ""
+    #: It follows a ``$``, and so is plain text.
+    is_escaped: bool = False
 
 
 class Unresolved(LookupError):
@@ -37,7 +40,11 @@ def _read(mark: re.Match[str]) -> Reference:
 def find(value: Any) -> Iterator[Reference]:
     if isinstance(value, str):
         if "${" in value:
-            yield from (_read(mark) for mark in _MARK.finditer(value) if mark[1] is not None)
+            for mark in _MARK.finditer(value):
+                if mark[1] is not None:
+                    yield _read(mark)
+                elif mark[0] == "$${" and (name := _NAME.match(value, mark.end())):
+                    yield Reference(mark[0], name[0], is_escaped=True)
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from find(item)
@@ -57,7 +64,7 @@ def resolve(value: Any, result_of: Callable[[str], Any]) -> Any:
 
     def fill(mark: re.Match[str]) -> str:
         nonlocal size
-        text = "${" if mark[1] is None else as_text(_follow(_read(mark), result_of))
+        text = mark[0][1:] if mark[1] is None else as_text(_follow(_read(mark), result_of))
         if (size := size + len(text)) > MAX_TEXT:
             raise Unresolved(f"{quoted(value)} would be over {MAX_TEXT:,} characters.")
         return text

@@ -25,7 +25,9 @@ from airflow_blocked.runtime.activity import IN_PREDICATE, within
 from airflow_blocked.runtime.launch import Launch
 
 _LIMITS_FRESH_FOR = 1.0
-_CREDENTIAL = re.compile("token|secret|passw|api_?key|authorization|cookie", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    "((?<!page_)(?<!next_)token|secret|password|api_?key|authorization|cookie)$", re.IGNORECASE
+)
 
 
 def launch_for(feature: str) -> Launch | None:
@@ -35,7 +37,7 @@ def launch_for(feature: str) -> Launch | None:
 
 def check_not_in_predicate(feature: str) -> None:
     if within.get() == IN_PREDICATE:
-        raise AirflowFailException(f"{feature} goes in the task's body. A readiness predicate only looks.")
+        raise AirflowFailException(f"{feature} goes in the task's body, not in a readiness predicate.")
 
 
 def check_decorable(decorator: str, function: Any) -> None:
@@ -59,29 +61,30 @@ def made_with(function: Callable[..., Any]) -> list[object]:
     return [value for value in values if isinstance(value, str | int | Enum)]
 
 
-def _names_of(owner: object) -> dict[str, object]:
+def names_of(arguments: Mapping[str, Any]) -> dict[str, object]:
     """What tells a method's ``self`` from another of its class. Its other state may differ by launch."""
-    if isinstance(owner, BaseOperator):
+    owner = arguments.get("self")
+    if isinstance(owner, BaseOperator) or is_data(owner):
         return {}
+    attributes = getattr(owner, "__dict__", {})
+    if attributes and is_handle(type(owner)):
+        return {name: value for name, value in attributes.items() if name.endswith("conn_id")}
     return {
         name: value
-        for name, value in getattr(owner, "__dict__", {}).items()
+        for name, value in attributes.items()
         if isinstance(value, str | Enum | UUID | PurePath) or (isinstance(value, int) and name.endswith("id"))
         if not _CREDENTIAL.search(name)
     }
 
 
-def _as_input(name: str, value: object) -> object:
-    if runner.is_task_instance(value):
-        return type(value)  # Its state differs in every launch.
-    if name == "self" and (isinstance(value, BaseOperator) or not (is_data(value) or is_handle(type(value)))):
-        return type(value), _names_of(value)
-    return value
-
-
 def input_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """What tells one call from another, in any launch."""
-    return {name: _as_input(name, value) for name, value in arguments.items()}
+    """The task instance, and a ``self`` that is no data, are where a call works, and not its input."""
+    return {
+        name: type(value)
+        if (name == "self" and not is_data(value)) or runner.is_task_instance(value)
+        else value
+        for name, value in arguments.items()
+    }
 
 
 def binder(function: Callable[..., Any], *, without: str = "") -> Callable[..., dict[str, Any]]:

@@ -42,10 +42,6 @@ class Change:
         self._launch, self._spec = launch, spec
         self._arguments = spec.bind(*args, **kwargs)
         self._key = spec.key_of(self._arguments)
-        # Within a plan, a namesake must not get this one's receipt. Across runs, code may move.
-        self._input_hash = fingerprint(
-            [calls.input_of(self._arguments), spec.scope == "plan" and spec.origin]
-        )
         self._what = f"The result of effect {spec.name}"
         self._turn = Turn("replay", "", "")
 
@@ -59,8 +55,13 @@ class Change:
         memory = launch.client.memory()
         memory.keep_last()
         launch.client.checkpoint_has_changed()
-        input_hash, result = memory.receipts.get(f"{spec.name}/{digest(self._key)}", (None, None))
-        if input_hash == self._input_hash:
+        name = f"{spec.name}/{digest(self._key)}"
+        # Within a plan, a namesake must not get this one's receipt. Across runs, code may move.
+        input_hash = fingerprint(
+            [calls.input_of(self._arguments), spec.scope == "plan" and [spec.origin, self._owner(name)]]
+        )
+        made_with, result = memory.receipts.get(name, (None, None))
+        if made_with == input_hash:
             self._turn = Turn("replay", "", "", result)
             return False
 
@@ -76,7 +77,7 @@ class Change:
             key=digest(self._key),
             label=safe_text(self._key, 200),
             scope=spec.scope,
-            input_hash=self._input_hash,
+            input_hash=input_hash,
             origin=spec.origin,
             idempotent=spec.idempotent,
             can_reconcile=spec.reconcile is not None,
@@ -87,6 +88,15 @@ class Change:
             raise Waiting(Reason.POLICY_GUARDRAIL, turn.problem or "", ("effect", turn.effect))
         self._turn = turn
         return turn.move != "replay"
+
+    def _owner(self, name: str) -> str | None:
+        """Of a method. As it was in the first run, since it may have a name that is new in each launch."""
+        if not (names := calls.names_of(self._arguments)):
+            return None
+        memory = self._launch.client.memory()
+        if (owner := memory.pinned(within.get(), name)) is None:
+            memory.pin(within.get(), name, owner := fingerprint(names))
+        return str(owner)
 
     def _take_turn(self, command: BeginEffect) -> Turn:
         for pause in (0, *_PAUSES):

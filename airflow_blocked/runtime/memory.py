@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
+from typing import Any
 from uuid import uuid4
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from airflow_blocked.core import journal
 from airflow_blocked.core.journal import Call, Entry, Replay
@@ -29,6 +30,7 @@ class Memory:
         self._last: Call | None = None
         self._turns = itertools.count(1)
         self._last_is_new = False
+        self._numbers: dict[str, set[int]] = defaultdict(set)
         self._unsent: list[Entry] = []
         self._unsent_bytes = 0
         self._artifacts: list[str] = []
@@ -44,6 +46,7 @@ class Memory:
         """The body is about to run from its top."""
         self._replay, self._last = Replay(self._entries), None
         self._turns = itertools.count(self._replay.last_turn + 1)
+        self._numbers.clear()
 
     def next_turn(self) -> int:
         return next(self._turns)
@@ -81,15 +84,25 @@ class Memory:
             self._write(("step", within, key, turn, Raw(value)))
             self._last, self._last_is_new = (within, key, turn), True
 
-    def number(self, within: str, key: str) -> int:
-        """Which of the calls with this key it is, from 1. It is replayed, as a run may skip earlier ones."""
+    def pinned(self, within: str, key: str) -> Any:
+        """What ``pin`` was given at this call in an earlier run. It is found as a step's result is."""
         with self.lock:
-            if (known := self.recall(within, key)) is None:
-                earlier = sum(kind == "step" and name == key for kind, _, name, _, _ in self._entries)
-                known = Raw(b"%d" % (earlier + 1))
-                self.remember(within, key, self.next_turn(), bytes(known))
-            self._last = None
-            return int(bytes(known))
+            known, self._last = self.recall(within, journal.PINNED + key), None
+            return known and json.decode(known)
+
+    def pin(self, within: str, key: str, value: str | int) -> None:
+        with self.lock:
+            self._write(("step", within, journal.PINNED + key, self.next_turn(), Raw(json.encode(value))))
+
+    def next_number(self, key: str) -> int:
+        """From 1: the first that has not been pinned under this key, nor handed out in this run."""
+        with self.lock:
+            taken = self._numbers[key]
+            taken.update(
+                json.decode(entry[-1]) for entry in self._entries if entry[2] == journal.PINNED + key
+            )
+            taken.add(number := next(n for n in itertools.count(1) if n not in taken))
+            return number
 
     def restore(self, key: str) -> Raw | None:
         with self.lock:

@@ -17,6 +17,7 @@ from airflow_blocked.runtime.activity import within
 def save(key: str, value: Any) -> None:
     """Keep a cursor for this task, for ``restore`` to read. It is durable when this returns."""
     values.name("key", key)
+    calls.check_not_in_predicate("save")
     if (launch := calls.launch_for("save")) and launch.client.memory().save(
         key, results.pack(launch.ti.dag_id, value, f"The value of {key!r}")
     ):
@@ -33,6 +34,7 @@ def restore(key: str, default: Any = None) -> Any:
     :return: What this task last saved under ``key``, else what the last generation passed on, else
         ``default``.
     """
+    calls.check_not_in_predicate("restore")
     if (launch := calls.launch_for("restore")) is None:
         return default
     if (saved := launch.client.memory().restore(key)) is not None:

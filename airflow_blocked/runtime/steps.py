@@ -45,6 +45,8 @@ class _Step:
         parts = [self._identity, within.get(), *calls.input_of(arguments).values()]
         if self._made_with is None:
             parts.append(calls.made_with(self.function))
+        if "self" in arguments:
+            parts.append(calls.names_of(arguments))
         return fingerprint(parts)
 
     def launch(self) -> Launch | None:

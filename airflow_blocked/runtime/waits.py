@@ -136,7 +136,9 @@ def approve(
     script = _script(launch, "blocked_answers")
     scripted = script.get(key, script.get("*"))
     # One key in a loop is one question for each round.
-    number = launch.client.memory().number(within.get(), fingerprint(["approve", values.name("key", key)]))
+    memory, rounds = launch.client.memory(), fingerprint(["approve", values.name("key", key)])
+    answered = memory.pinned(within.get(), rounds)
+    number = answered or memory.next_number(rounds)
     key = key if number == 1 else f"{key}#{number}"
     answer = _answer(
         launch,
@@ -154,6 +156,8 @@ def approve(
     )
     if answer.status == "waiting":
         raise Waiting(Reason.HUMAN_APPROVAL_REQUIRED, subject, ("question", key), escalation=escalation)
+    if not answered:
+        memory.pin(within.get(), rounds, number)
     if answer.status == "timed_out":
         raise ApprovalTimeout(f"Nobody answered within timeout={span(limit or timedelta(0))}: {subject}")
     given = msgspec.convert(answer.payload, Approval)

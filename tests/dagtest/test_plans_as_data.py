@@ -44,7 +44,7 @@ def test_results_flow_by_reference_and_no_text_is_rendered(run, service):
     service.script("/sly", Answer(body="${order} {{ ds }}"))
     arguments = {
         "total": "${order.total}",
-        "text": "${order.items[0].name of it} for ${order.total}, $${literal}",
+        "text": "${order.items[0].name of it} for $$${order.total}, $${literal}",
         "nested": [{"again": "${sly}"}],
         "template": "{{ 6 * 7 }} {% raw %}",
     }
@@ -52,7 +52,7 @@ def test_results_flow_by_reference_and_no_text_is_rendered(run, service):
     tested = run("given", last, node("order", "order"), get("sly"))
     assert value(tested, "plan.results")["last"] == {
         "total": 12.5,
-        "text": "tea for 12.5, ${literal}",
+        "text": "tea for $12.5, ${literal}",
         "nested": [{"again": "${order} {{ ds }}"}],
         "template": "{{ 6 * 7 }} {% raw %}",
     }

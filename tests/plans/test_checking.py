@@ -61,6 +61,7 @@ def edges(dag):
         ({"args": {"x": "${ordr.total}"}}, "unknown_node", "Did you mean 'order'?"),
         ({"args": {"x": ["${order.total"]}}, "bad_reference", "Write ${node.field[0]}"),
         ({"args": {"x": "${order[a]}"}}, "bad_reference", "is no reference"),
+        ({"approval": "Refund $${order.total}?"}, "bad_reference", "write $$${order}"),
         ({"after": "n"}, "cycle", "depends on itself"),
         ({"depends_on": ["order"]}, "invalid", "Did you mean 'after'?"),
         ({"tool": "refund", "arguments": {"amount": 1}}, "invalid", "Did you mean 'args'?"),

@@ -6,6 +6,7 @@ import pytest
 from airflow.sdk import DAG, task
 
 from airflow_blocked import Blocked, Retry, effect
+from airflow_blocked.testing import Resume
 
 
 class VendorSaysNo(Exception):
@@ -53,3 +54,12 @@ def test_only_a_refusal_lets_the_change_be_made_again(simulate, error, is_made_a
     run = simulate(dag, stop_after="10m")
     expected = (2, {}) if is_made_again else (1, {"work": "policy_guardrail"})
     assert (run.calls["submit"], run.reasons) == expected
+
+
+def test_to_call_an_error_non_retryable_does_not_say_that_nothing_happened(simulate):
+    pay = effect(key="order")(lambda: {}["id"])
+    with DAG("doubt") as dag:
+        settings = {"classify": lambda error: "non_retryable_error", "retry": Retry(on_fatal="block")}
+        task.blockable(lambda: pay(), task_id="work", **settings)()
+    run = simulate(dag, Resume(after="1m"), stop_after="10m")
+    assert (run.calls["<lambda>"], run.reasons) == (1, {"work": "policy_guardrail"})

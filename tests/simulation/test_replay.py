@@ -120,11 +120,31 @@ def test_a_round_is_not_given_the_approval_of_one_that_the_run_has_skipped(simul
     assert "rejected" in run.notes["work"]
 
 
+def test_an_approval_outlasts_the_step_that_asked_for_it(simulate):
+    launches, states = count(), iter(["pending", "pending", "done"])
+
+    @step
+    def status():
+        approve("go")
+        return next(states)
+
+    @step
+    def with_new_input(launch):
+        approve("also")
+
+    def body():
+        if status() == "pending":
+            raise Blocked("missing_input", "Not yet.")
+        with_new_input(next(launches))
+
+    assert simulate(one_task(body), Approve("go"), Approve("also"), stop_after="1h").state == "success"
+
+
 class Shop:
-    tokens = count()
+    made = count()
 
     def __init__(self, region):
-        self.region, self.token = region, f"t{next(self.tokens)}"
+        self.region, self.workdir = region, f"/tmp/{next(self.made)}"
 
     @effect(key="{order}")
     def notify(self, order, ti=None):
@@ -136,7 +156,7 @@ def test_an_object_is_not_given_the_receipt_of_another(simulate):
     assert run.reasons == {"work": "policy_guardrail"}
 
 
-def test_a_new_token_or_task_instance_is_not_other_input(simulate):
+def test_an_attribute_that_is_new_in_each_launch_is_not_other_input(simulate):
     block = blocker(None)
     run = simulate(one_task(lambda ti: [Shop("eu").notify(7, ti), block()][0]), stop_after="1h")
     assert (run.results, run.calls["notify"]) == ({"work": "eu"}, 1)
@@ -184,4 +204,4 @@ def test_a_step_in_a_readiness_predicate_looks_anew(simulate):
 
 def test_a_readiness_predicate_makes_no_change(simulate):
     run = simulate(one_task(lambda: None, ready=effect(key="once")(lambda: True)))
-    assert "A readiness predicate only looks" in run.notes["work"]
+    assert "not in a readiness predicate" in run.notes["work"]

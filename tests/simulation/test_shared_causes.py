@@ -93,7 +93,7 @@ def test_a_pause_that_outlasts_max_blocked_fails_no_waiter(simulate):
 def test_a_suspension_that_outlasts_max_blocked_fails_no_waiter(simulate):
     dag = fan(lambda n: None, 4, needs="vendor", max_blocked="1h", escalation=Escalation("team", "9h", print))
     script = as_person(actions.suspend, "15m"), as_person(actions.resume_plan, "2h")
-    run = simulate(dag, Outage("vendor", "90m"), *script)
+    run = simulate(dag, Outage("vendor", "2h5m"), *script)
     assert run.state == "success"
     assert [message.kind for message in run.messages] == ["blocked"]
 
