@@ -16,6 +16,7 @@ from airflow_blocked.ledger import (
     compensation,
     credentials,
     dependencies,
+    layouts,
     mail,
     nodes,
     parking,
@@ -233,6 +234,7 @@ def _go(
         fired=fired,
         has_journal=node.has_journal or node.has_effects or node.plan.carried is not None,
         is_test=node.plan.is_test,
-        may_end_quietly=is_routine and not (node.rules.name or node.plan.denials or node.plan.is_test),
+        may_end_quietly=is_routine
+        and not (node.plan.denials or node.plan.is_test or layouts.has_children(tx, node)),
         expects_mail=bool(block and block.cause.told and not is_routine) or mail.is_waiting(tx, node),
     )

@@ -41,6 +41,11 @@ def slots_of(tx: Transaction, plan: Plan | None) -> dict[str, tuple[Slot, ...]]:
     return {layout.task_id: layout.slots for layout in _of(tx, plan)} if plan else {}
 
 
+def has_children(tx: Transaction, node: Node) -> bool:
+    slots = slots_of(tx, node.plan).get(node.task_id, ()) if node.rules.name else ()
+    return any(node.map_index in slot.parents for slot in slots)
+
+
 def lay_out(tx: Transaction, node: Node, command: LayOut) -> Noted:
     """The instances are made and held in one transaction, so the scheduler never sees one unheld."""
     plan = node.plan

@@ -104,7 +104,10 @@ class PlanNodeOperator(Guard):
         call = self.planned
         if not call.parents:
             return
-        states = ti.get_task_states(ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id])[ti.run_id]
+        # Airflow gives the state of one instance, or of all.
+        only = next(iter(call.parents.values())) if len(call.parents) == 1 else None
+        found = ti.get_task_states(ti.dag_id, map_index=only, task_ids=[ti.task_id], run_ids=[ti.run_id])
+        states = found.get(ti.run_id, {})
         parents = {name: states.get(f"{ti.task_id}_{index}") for name, index in call.parents.items()}
         names = ", ".join(name for name, state in parents.items() if state != "success")
         if not names:
