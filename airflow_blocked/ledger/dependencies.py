@@ -62,7 +62,13 @@ def earliest_start(tx: Transaction, needed: list[Dependency]) -> datetime:
 
 
 def admit(
-    tx: Transaction, node: Node, needed: list[Dependency], block: Block | None, *, forced: bool
+    tx: Transaction,
+    node: Node,
+    needed: list[Dependency],
+    block: Block | None,
+    start: datetime,
+    *,
+    forced: bool,
 ) -> Obstruction | None:
     """Take a start from each dependency, or from none, and say what is in the way."""
     for dependency in needed:
@@ -70,7 +76,6 @@ def admit(
         in_use = holders(tx, dependency, but=node) if limits.concurrency else 0
         if found := breaker.obstacle(dependency.health, limits, tx.now, holders=in_use, forced=forced):
             return _obstruction(tx, node, dependency, found, block)
-    start = earliest_start(tx, needed)
     for dependency in needed:
         if block and dependency.health.is_open and block.cause.dependency_id == dependency.id:
             block.canary = True

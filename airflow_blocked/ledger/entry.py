@@ -77,7 +77,7 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
             block.checks, block.canary = block.checks + 1, is_canary
         return Check(ready=True)
     start = dependencies.earliest_start(tx, needed)
-    if held := _admit(tx, node, needed, block, forced=forced):
+    if held := _admit(tx, node, needed, block, start, forced=forced):
         return parking.park(tx, held, command.slept)
     if block and is_canary:
         block.canary = True
@@ -191,11 +191,17 @@ def _suspension(node: Node) -> Obstruction | None:
 
 
 def _admit(
-    tx: Transaction, node: Node, needed: list[Dependency], block: Block | None, *, forced: bool
+    tx: Transaction,
+    node: Node,
+    needed: list[Dependency],
+    block: Block | None,
+    start: datetime,
+    *,
+    forced: bool,
 ) -> Block | None:
     if not forced and (held := credentials.hold(tx, node, block)):
         return held
-    what = dependencies.admit(tx, node, needed, block, forced=forced)
+    what = dependencies.admit(tx, node, needed, block, start, forced=forced)
     return blocks.put(tx, node, what) if what else None
 
 

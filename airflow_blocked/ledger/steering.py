@@ -65,7 +65,7 @@ def _close_up_turns(tx: Transaction, cause: Cause, dependency: Dependency, start
     health, interval = dependency.health, dependency.limits.interval
     if not (interval and health.next_turn):
         return
-    free = max(health.next_start or start, start)
+    free = breaker.earliest_start(health, dependency.limits, start)
     far = free + interval + pacing.LEAD_PATIENCE
     if health.next_turn <= far or tx.session.scalar(
         blocks.waiters(cause, Block.next_check_at <= far).limit(1)

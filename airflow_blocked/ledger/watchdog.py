@@ -107,13 +107,12 @@ class Watchdog:
                 (0, self.wake),
             )
 
-    def _do_due(self, *chores: tuple[int, Callable[[], None]]) -> None:
-        """Each comes with the least seconds between its turns."""
+    def _do_due(self, *chores: tuple[int, Callable[[], bool | None]]) -> None:
+        """Each comes with the seconds between its turns. One that returns true has more to do."""
         now = self._clock()
         for seconds, chore in chores:
             if self._due.get(chore, now) <= now:
-                self._due[chore] = now + timedelta(seconds=seconds)
-                chore()
+                self._due[chore] = now if chore() else now + timedelta(seconds=seconds)
 
     def _do(self, work: Callable[[Transaction], T]) -> T | None:
         """In a transaction of its own, so that locks are short and one bad row stops nothing else."""
@@ -180,9 +179,8 @@ class Watchdog:
         self._do(lambda tx: tx.airflow.free_triggerer_slots())
         self._do(waking.put_off_timers)
 
-    def spare_paused(self) -> None:
-        if self._do(waking.spare_paused):
-            del self._due[self.spare_paused]  # There may be more.
+    def spare_paused(self) -> bool | None:
+        return self._do(waking.spare_paused)
 
     def hold_back(self) -> None:
         self._each(holding.models, holding.hold_siblings)
@@ -259,7 +257,7 @@ class Watchdog:
     def report_stalls(self) -> None:
         self._do(stalls.report)
 
-    def prune(self) -> None:
+    def prune(self) -> bool:
         """Forget deleted runs. One that Airflow still has could be cleared, and needs its record."""
         before = self._clock() - KEPT_AFTER_END
 
@@ -268,8 +266,7 @@ class Watchdog:
             return len(plan_ids) or cleaning.forget_causes(tx, before)
 
         self._do(mail.give_up_on_old)
-        if self._do(forget_some):
-            del self._due[self.prune]  # There may be more.
+        return bool(self._do(forget_some))
 
     def measure(self) -> None:
         if self._measure:
