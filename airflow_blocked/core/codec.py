@@ -71,7 +71,7 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes | str | msgspec.Raw, names: Mapping[str, Any] | None = None) -> Any:
     """``names`` are those that the reading code sees. A class among them is preferred to its namesakes."""
-    return _unpack(msgspec.json.decode(data), names or {})
+    return unpack(msgspec.json.decode(data), lambda name: _find_class(name, names or {}))
 
 
 def module_name(name: str) -> str:
@@ -79,7 +79,7 @@ def module_name(name: str) -> str:
     return _DAG_FILE_PREFIX.sub("", name)
 
 
-def _name(kind: type) -> str:
+def name_of(kind: type | Callable[..., Any]) -> str:
     return f"{module_name(kind.__module__)}:{kind.__qualname__}"
 
 
@@ -103,7 +103,7 @@ def _pack(value: Any, depth: int) -> Any:
     if _MAPPINGS.get(kind.__name__) is kind:
         return {_TAG: kind.__name__, "v": [_pack(list(pair), depth) for pair in value.items()]}
     form, content = _take_apart(value)
-    _found[name := _name(kind)] = kind
+    _found[name := name_of(kind)] = kind
     return {_TAG: form, "class": name, "v": _pack(content, depth)}
 
 
@@ -130,24 +130,25 @@ def _take_apart(value: Any) -> tuple[str, Any]:
         return "dataclass", {**getattr(value, "__dict__", {}), **fields}
     if kind.__module__ == "pydantic.networks":
         return "url", str(value)
-    raise Unstorable(f"it holds a value of type {_name(kind).replace(':', '.').removeprefix('builtins.')}")
+    raise Unstorable(f"it holds a value of type {name_of(kind).replace(':', '.').removeprefix('builtins.')}")
 
 
-def _unpack(data: Any, names: Mapping[str, Any]) -> Any:
+def unpack(data: Any, find: Callable[[str], type]) -> Any:
+    """Read parsed JSON. ``find`` gives the class that has a stored name."""
     if type(data) is list:
-        return [_unpack(item, names) for item in data]
+        return [unpack(item, find) for item in data]
     if type(data) is not dict:
         return data
     if _TAG not in data:
-        return {key: _unpack(item, names) for key, item in data.items()}
-    form, content = data[_TAG], _unpack(data["v"], names)
+        return {key: unpack(item, find) for key, item in data.items()}
+    form, content = data[_TAG], unpack(data["v"], find)
     if form in _READ_FLAT:
         return _READ_FLAT[form](content)
     if builtin := _COLLECTIONS.get(form) or _MAPPINGS.get(form):
         return builtin(content)
     if "class" not in data:
         raise Unstorable(f"it has the form {form!r}, from a newer airflow-blocked")
-    return _put_together(form, _find_class(data["class"], names), content)
+    return _put_together(form, find(data["class"]), content)
 
 
 def _put_together(form: str, kind: Any, content: Any) -> Any:
@@ -180,12 +181,12 @@ def _put_together(form: str, kind: Any, content: Any) -> Any:
         for name, value in content.items():
             object.__setattr__(instance, name, value)
         return instance
-    raise Unstorable(f"{_name(kind)} is no longer a {form}")
+    raise Unstorable(f"{name_of(kind)} is no longer a {form}")
 
 
 def _check_optional(kind: type, field: str, has_default: bool) -> None:
     if not has_default:
-        raise Unstorable(f"{_name(kind)} has gained the field {field!r} since it was stored")
+        raise Unstorable(f"{name_of(kind)} has gained the field {field!r} since it was stored")
 
 
 def _zone(zone: str | timedelta | None, kind: type) -> tzinfo | None:
@@ -202,7 +203,7 @@ def _zone(zone: str | timedelta | None, kind: type) -> tzinfo | None:
 def _find_class(name: str, names: Mapping[str, Any]) -> type:
     module, _, qualname = name.partition(":")
     for found in (names.get(qualname.rpartition(".")[2]), getattr(sys.modules.get(module), qualname, None)):
-        if isinstance(found, type) and _name(found) == name:
+        if isinstance(found, type) and name_of(found) == name:
             return found
     # Among those that are loaded first, as to import a Dag file would run it again.
     if name not in _found:
@@ -220,15 +221,15 @@ def _find_class(name: str, names: Mapping[str, Any]) -> type:
 def _loaded_class(name: str) -> type | None:
     qualname = name.partition(":")[2]
     matches = [
-        kind for kind in _subclasses(object, set()) if kind.__qualname__ == qualname and _name(kind) == name
+        kind for kind in subclasses(object, set()) if kind.__qualname__ == qualname and name_of(kind) == name
     ]
     return matches[-1] if matches else None
 
 
-def _subclasses(kind: type, seen: set[int]) -> Iterator[type]:
-    subclasses: list[type] = type.__subclasses__(kind)
-    for subclass in subclasses:
+def subclasses(kind: type, seen: set[int]) -> Iterator[type]:
+    direct: list[type] = type.__subclasses__(kind)
+    for subclass in direct:
         if id(subclass) not in seen:
             seen.add(id(subclass))
             yield subclass
-            yield from _subclasses(subclass, seen)
+            yield from subclasses(subclass, seen)
