@@ -11,7 +11,8 @@ import dataclasses
 import math
 import re
 import sys
-from collections import OrderedDict
+from array import array
+from collections import ChainMap, Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
@@ -19,12 +20,17 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from importlib import import_module
-from pathlib import PosixPath, PurePosixPath
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath
+from time import struct_time
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgspec
+
+from airflow_blocked.core import factories
 
 MAX_DEPTH = 100
 _TAG = "$"
@@ -59,10 +65,51 @@ _FLAT: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     PurePosixPath: ("pure_path", str, PurePosixPath),
     date: ("date", date.isoformat, date.fromisoformat),
     timedelta: ("timedelta", lambda t: [t.days, t.seconds, t.microseconds], lambda parts: timedelta(*parts)),
+    PureWindowsPath: ("windows_path", str, PureWindowsPath),
+    **{
+        kind: (kind.__name__, str, kind)
+        for kind in (IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network)
+    },
 }
 _READ_FLAT = {name: read for name, _, read in _FLAT.values()}
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, type] = {"dict": dict, "OrderedDict": OrderedDict}
+#: Types that are made of other values: its name, how to list those and how to make it from them.
+_COMPOUND: dict[type, tuple[str, Callable[[Any], Any], Callable[..., Any]]] = {
+    Counter: ("Counter", lambda counts: [dict(counts)], Counter),
+    deque: ("deque", lambda items: [list(items), items.maxlen], deque),
+    range: ("range", lambda span: [span.start, span.stop, span.step], range),
+    slice: ("slice", lambda span: [span.start, span.stop, span.step], slice),
+    array: ("array", lambda items: [items.typecode, items.tolist()], array),
+    ChainMap: ("ChainMap", lambda chain: list(chain.maps), ChainMap),
+    MappingProxyType: ("mappingproxy", lambda view: [dict(view)], MappingProxyType),
+    type({}.keys()): ("keys", list, lambda *keys: dict.fromkeys(keys).keys()),
+    type({}.values()): ("values", list, lambda *values: dict(enumerate(values)).values()),
+    type({}.items()): ("items", list, lambda *pairs: dict(pairs).items()),
+    SimpleNamespace: ("namespace", lambda space: [vars(space)], lambda names: SimpleNamespace(**names)),
+    re.Pattern: ("pattern", lambda pattern: [pattern.pattern, pattern.flags], re.compile),
+    timezone: ("timezone", lambda zone: list(zone.__getinitargs__()), timezone),
+    struct_time: ("struct_time", lambda t: [*t, t.tm_zone, t.tm_gmtoff], lambda *parts: struct_time(parts)),
+    factories.Copies: ("copies", lambda copies: [copies.value], factories.Copies),
+}
+_READ_COMPOUND = {name: make for name, _, make in _COMPOUND.values()} | {"defaultdict": defaultdict}
+#: Classes of libraries that are not imported here, and the arguments that make one of their values again.
+_ARGUMENTS: dict[str, Callable[[Any], list[Any]]] = {
+    "pendulum.duration:Duration": lambda d: [
+        d.remaining_days,
+        d.seconds,
+        d.microseconds,
+        0,
+        0,
+        0,
+        d.weeks,
+        d.years,
+        d.months,
+    ],
+    "pendulum.interval:Interval": lambda span: [span.start, span.end],
+    "pydantic.networks:NameEmail": lambda address: [address.name, address.email],
+    "pydantic.types:ByteSize": lambda size: [int(size)],
+}
 
 
 def encode(value: object) -> bytes:
@@ -102,9 +149,26 @@ def _pack(value: Any, depth: int) -> Any:
         return {_TAG: kind.__name__, "v": [_pack(item, depth) for item in value]}
     if _MAPPINGS.get(kind.__name__) is kind:
         return {_TAG: kind.__name__, "v": [_pack(list(pair), depth) for pair in value.items()]}
+    if kind in _COMPOUND:
+        return {_TAG: _COMPOUND[kind][0], "v": _pack(_COMPOUND[kind][1](value), depth)}
+    if kind is defaultdict:
+        parts = [_pack_factory(value.default_factory, depth), _pack(dict(value), depth)]
+        return {_TAG: "defaultdict", "v": parts}
     form, content = _take_apart(value)
     _found[name := name_of(kind)] = kind
     return {_TAG: form, "class": name, "v": _pack(content, depth)}
+
+
+def _pack_factory(factory: Any, depth: int) -> Any:
+    if isinstance(factory, type):
+        _found[name := name_of(factory)] = factory
+        return {_TAG: "type", "class": name, "v": None}
+    if factory is not None and not factories.is_constant(factory):
+        raise Unstorable(
+            "it holds a defaultdict whose factory is a function that may not always give the same value. "
+            "Return it as a dict"
+        )
+    return factory and _pack(factories.Copies(factory()), depth)
 
 
 def _is_unicode(text: str) -> bool:
@@ -128,9 +192,20 @@ def _take_apart(value: Any) -> tuple[str, Any]:
     if dataclasses.is_dataclass(kind):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
         return "dataclass", {**getattr(value, "__dict__", {}), **fields}
+    if arguments := _ARGUMENTS.get(name_of(kind)):
+        return "call", arguments(value)
     if kind.__module__ == "pydantic.networks":
         return "url", str(value)
+    if _is_secret(kind):
+        # The ledger encrypts a value that holds bytes.
+        return "secret", encode(value.get_secret_value())
+    if isinstance(value, ZoneInfo) and value.key:
+        return "zone", value.key
     raise Unstorable(f"it holds a value of type {name_of(kind).replace(':', '.').removeprefix('builtins.')}")
+
+
+def _is_secret(kind: type) -> bool:
+    return hasattr(kind, "get_secret_value") and any(b.__module__ == "pydantic.types" for b in kind.__mro__)
 
 
 def unpack(data: Any, find: Callable[[str], type]) -> Any:
@@ -146,12 +221,14 @@ def unpack(data: Any, find: Callable[[str], type]) -> Any:
         return _READ_FLAT[form](content)
     if builtin := _COLLECTIONS.get(form) or _MAPPINGS.get(form):
         return builtin(content)
+    if form in _READ_COMPOUND:
+        return _READ_COMPOUND[form](*content)
     if "class" not in data:
         raise Unstorable(f"it has the form {form!r}, from a newer airflow-blocked")
-    return _put_together(form, find(data["class"]), content)
+    return _put_together(form, find(data["class"]), content, find)
 
 
-def _put_together(form: str, kind: Any, content: Any) -> Any:
+def _put_together(form: str, kind: Any, content: Any, find: Callable[[str], type]) -> Any:
     if form == "enum" and issubclass(kind, Enum):
         return kind(content)
     if form == "moment" and issubclass(kind, datetime | time):
@@ -181,6 +258,16 @@ def _put_together(form: str, kind: Any, content: Any) -> Any:
         for name, value in content.items():
             object.__setattr__(instance, name, value)
         return instance
+    if form == "type":
+        return kind
+    if form == "secret" and _is_secret(kind):
+        secret = object.__new__(kind)
+        secret._secret_value = unpack(msgspec.json.decode(content), find)
+        return secret
+    if form == "zone" and issubclass(kind, ZoneInfo):
+        return kind(content)
+    if form == "call" and name_of(kind) in _ARGUMENTS:
+        return kind(*content)
     raise Unstorable(f"{name_of(kind)} is no longer a {form}")
 
 
