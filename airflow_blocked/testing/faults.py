@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import timedelta
 from email.message import Message
 from http.client import responses
 from typing import Literal
@@ -29,6 +28,7 @@ class Outage:
 
     :param lasts: How long. The default is for good.
     :param after: When it begins, from the start of the simulation.
+    :param call: Begin at this call of the target instead, from 1. Calls before ``after`` do not count.
     :param times: End it after this many calls instead, if that is sooner.
     :param error: An HTTP status, or any exception. The default is a refused connection.
     :param retry_after: The ``Retry-After`` header that comes with the status.
@@ -40,13 +40,15 @@ class Outage:
         lasts: Duration | None = None,
         *,
         after: Duration = 0,
+        call: int | None = None,
         times: int | None = None,
         error: int | BaseException | None = None,
         retry_after: Duration | None = None,
     ) -> None:
         self.name = _name_of(target)
-        self.begins = values.duration("after", after, allow_zero=True)
-        self.ends = None if lasts is None else self.begins + values.duration("lasts", lasts)
+        self.after = values.duration("after", after, allow_zero=True)
+        self.lasts = None if lasts is None else values.duration("lasts", lasts)
+        self.call = None if call is None else values.count("call", call, least=1)
         self.times = None if times is None else values.count("times", times, least=1)
         self.retry_after = values.optional_duration("retry_after", retry_after)
         if error is not None and not isinstance(error, BaseException):
@@ -57,9 +59,6 @@ class Outage:
 
     def __repr__(self) -> str:
         return f"Outage({self.name!r})"
-
-    def covers(self, elapsed: timedelta) -> bool:
-        return self.begins <= elapsed and (self.ends is None or elapsed < self.ends)
 
     def error(self) -> BaseException:
         if self._error is None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from airflow_blocked.ledger.watchdog import Begin
 from airflow_blocked.testing.clock import Clock
@@ -26,7 +27,11 @@ class Script:
         self._crashes = [line for line in lines if isinstance(line, Crash)]
         self._actions = [line for line in lines if isinstance(line, Action)]
         self._uses: Counter[Line] = Counter()
-        self._passes: Counter[Crash] = Counter()
+        self._passes: Counter[Crash | Outage] = Counter()
+        #: When each outage begins. One that waits for a call is added at that call.
+        self._begins: dict[Outage, timedelta] = {each: each.after for each in self._outages if not each.call}
+        # A body may make its calls from several threads.
+        self._lock = threading.RLock()
         self.calls: Counter[str] = Counter()
         self.completed: Counter[str] = Counter()
 
@@ -37,12 +42,21 @@ class Script:
     @property
     def moments(self) -> list[datetime]:
         offsets = [action.after for action in self._actions]
-        offsets += [offset for each in self._outages for offset in (each.begins, each.ends) if offset]
+        with self._lock:
+            for outage, begins in self._begins.items():
+                offsets += filter(None, (begins, outage.lasts and begins + outage.lasts))
         return [self._clock.start + offset for offset in offsets]
 
     def _under_way(self) -> list[Outage]:
         elapsed = self._clock.elapsed
-        return [each for each in self._outages if each.covers(elapsed) and self._uses[each] != each.times]
+        with self._lock:
+            return [
+                each
+                for each in self._outages
+                if self._begins.get(each, timedelta.max) <= elapsed
+                and (each.lasts is None or elapsed < self._begins[each] + each.lasts)
+                and self._uses[each] != each.times
+            ]
 
     @property
     def is_in_timed_outage(self) -> bool:
@@ -59,22 +73,35 @@ class Script:
         """Count one call of the author's code, and do to it what the script says."""
         names = {name, *aliases}
         self._crash_if_due("before", names, kill)
-        self.calls[name] += 1
-        for outage in self._under_way():
-            if outage.name in names:
-                self._uses[outage] += 1
-                raise outage.error()
+        with self._lock:
+            self.calls[name] += 1
+            self._begin_if_due(names)
+            for outage in self._under_way():
+                if outage.name in names:
+                    self._uses[outage] += 1
+                    raise outage.error()
         yield
-        self.completed[name] += 1
+        with self._lock:
+            self.completed[name] += 1
         self._crash_if_due("after", names, kill)
+
+    def _begin_if_due(self, names: Collection[str]) -> None:
+        elapsed = self._clock.elapsed
+        for outage in self._outages:
+            if outage.name in names and outage.after <= elapsed:
+                self._passes[outage] += 1
+                if self._passes[outage] == outage.call:
+                    self._begins[outage] = elapsed
 
     def _crash_if_due(self, when: str, names: Collection[str], kill: Callable[[str], None]) -> None:
         here = [crash for crash in self._crashes if crash.when == when and crash.name in names]
-        self._passes.update(here)
-        for crash in here:
-            if self._passes[crash] == crash.call:
-                self._uses[crash] += 1
-                kill(f"The worker is killed {when} {crash.name}.")
+        with self._lock:
+            self._passes.update(here)
+            due = next((crash for crash in here if self._passes[crash] == crash.call), None)
+            if due:
+                self._uses[due] += 1
+        if due:
+            kill(f"The worker is killed {when} {due.name}.")
 
     def act(self, begin: Begin, dag_id: str, run_id: str) -> bool:
         """Take the actions that are due, in the script's order. True if any was taken."""

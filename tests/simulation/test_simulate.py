@@ -1,7 +1,10 @@
 import asyncio
 import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -38,6 +41,7 @@ from airflow_blocked.testing import (
     Settle,
     Signal,
 )
+from airflow_blocked.testing.script import Script
 from airflow_blocked.triggers.http import HttpHealthTrigger
 
 START = datetime(2030, 1, 1, tzinfo=timezone.utc)
@@ -113,6 +117,44 @@ def test_a_rate_limit_is_waited_out_and_steps_are_not_repeated(simulate):
     assert (run.results, run.elapsed // MINUTE) == ({"work": "receipt 200"}, 120)
     assert run.calls == {"work": 2, "quote": 1, "pay": 2}
     assert run.completed == {"work": 1, "quote": 1, "pay": 1}
+
+
+def test_an_outage_begins_at_a_call_and_lasts_from_then(simulate):
+    dag = one_task(lambda: [pay(quote(order)) for order in range(4)])
+    once = Outage(quote, call=3, times=1, error=429, retry_after="1m")
+    for _ in range(2):  # A line keeps nothing of the last simulation.
+        run = simulate(dag, once)
+        assert (run.state, run.calls["quote"], run.completed["quote"]) == ("success", 5, 4)
+
+    run = simulate(dag, Outage(quote, call=3, error=400))
+    assert (run.completed["quote"], run.completed["pay"]) == (2, 2)
+
+    # The first call is held for two hours, so the second comes late.
+    late = Outage(quote, times=1, error=429, retry_after="2h")
+    run = simulate(dag, late, Outage(pay, "1h", call=2))
+    assert run.state == "success"
+    assert 3 * HOUR <= run.elapsed < 3 * HOUR + 20 * MINUTE
+
+    run = simulate(dag, late, Outage(quote, after="1h", call=2, error=400))
+    assert run.completed["quote"] == 1
+    with pytest.raises(ValueError, match="call"):
+        Outage(quote, call=0)
+
+
+def test_a_script_counts_calls_from_threads():
+    class SlowOutage(Outage):
+        # It is read after the count of uses, and before that count goes up.
+        times = property(lambda self: time.sleep(0.001) or 3, lambda self, value: None)
+
+    script = Script([SlowOutage("work", call=5)], SimpleNamespace(elapsed=HOUR))
+
+    def call(_):
+        with suppress(ConnectionRefusedError), script.around("work", (), print):
+            return True
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(filter(None, pool.map(call, range(40)))) == script.completed["work"] == 37
+    assert script.calls["work"] == 40
 
 
 def test_retries_back_off_until_the_budget_is_spent_and_results_repeat(simulate):
