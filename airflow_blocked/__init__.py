@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 # Every Airflow process imports this package, so each name is loaded on first use.
 _HOMES = {
-    "Approval": "runtime.waits",
+    "Approval": "runtime.durable.answers",
     "ApprovalGateOperator": "operators.approval",
     "ApprovalTimeout": "core.errors",
     "BlockEvent": "core.event",
@@ -31,20 +31,22 @@ _HOMES = {
     "SignalTrigger": "triggers.signal",
     "Unstorable": "core.codec",
     "WaitTimeout": "core.errors",
-    "approve": "runtime.waits",
-    "artifact": "runtime.state",
+    "approve": "runtime.durable.answers",
+    "artifact": "runtime.durable.state",
     "blockable": "operators.guard",
     "check_plan": "plans.loading",
-    "continue_as_new": "runtime.state",
-    "effect": "runtime.effects",
+    "continue_as_new": "runtime.durable.state",
+    "effect": "runtime.durable.effects",
     "load_plan": "plans.loading",
     "plan_schema": "plans.schema",
-    "restore": "runtime.state",
+    "restore": "runtime.durable.state",
     "run_plan": "plans.running",
-    "save": "runtime.state",
-    "spend": "runtime.state",
-    "step": "runtime.steps",
-    "wait_for": "runtime.waits",
+    "save": "runtime.durable.state",
+    "sleep": "runtime.durable.waits",
+    "spend": "runtime.durable.state",
+    "step": "runtime.durable.steps",
+    "wait_for": "runtime.durable.answers",
+    "wait_until": "runtime.durable.waits",
 }
 
 __all__ = list(_HOMES)
@@ -75,16 +77,18 @@ if TYPE_CHECKING:
     from airflow_blocked.plans.running import run_plan as run_plan
     from airflow_blocked.plans.schema import plan_schema as plan_schema
     from airflow_blocked.plans.spec import PlanSpec as PlanSpec
-    from airflow_blocked.runtime.effects import effect as effect
-    from airflow_blocked.runtime.state import artifact as artifact
-    from airflow_blocked.runtime.state import continue_as_new as continue_as_new
-    from airflow_blocked.runtime.state import restore as restore
-    from airflow_blocked.runtime.state import save as save
-    from airflow_blocked.runtime.state import spend as spend
-    from airflow_blocked.runtime.steps import step as step
-    from airflow_blocked.runtime.waits import Approval as Approval
-    from airflow_blocked.runtime.waits import approve as approve
-    from airflow_blocked.runtime.waits import wait_for as wait_for
+    from airflow_blocked.runtime.durable.answers import Approval as Approval
+    from airflow_blocked.runtime.durable.answers import approve as approve
+    from airflow_blocked.runtime.durable.answers import wait_for as wait_for
+    from airflow_blocked.runtime.durable.effects import effect as effect
+    from airflow_blocked.runtime.durable.state import artifact as artifact
+    from airflow_blocked.runtime.durable.state import continue_as_new as continue_as_new
+    from airflow_blocked.runtime.durable.state import restore as restore
+    from airflow_blocked.runtime.durable.state import save as save
+    from airflow_blocked.runtime.durable.state import spend as spend
+    from airflow_blocked.runtime.durable.steps import step as step
+    from airflow_blocked.runtime.durable.waits import sleep as sleep
+    from airflow_blocked.runtime.durable.waits import wait_until as wait_until
     from airflow_blocked.triggers.credential import CredentialTrigger as CredentialTrigger
     from airflow_blocked.triggers.http import HttpHealthTrigger as HttpHealthTrigger
     from airflow_blocked.triggers.signal import SignalTrigger as SignalTrigger

@@ -188,15 +188,18 @@ def reject_command(tx: Transaction, args: Namespace) -> str:
 
 @_command
 def effects_command(tx: Transaction, args: Namespace) -> str | None:
-    if args.effect_id is None and not (args.happened or args.not_happened):
+    rulings = args.happened + args.not_happened + args.redo
+    if args.effect_id is None and not rulings:
         window = Window(args.limit, args.offset)
         page = queries.effect_rows(tx, EVERYTHING, window, args.dag_id, args.run_id)
         output.rows(page.effects, args.output, empty="No effect has been made.")
         output.note_more(window, page.total_entries)
         return None
-    if args.effect_id is None or args.happened == args.not_happened:
-        raise Refusal("To settle an effect, give its id and one of --happened and --not-happened.")
+    if args.effect_id is None or rulings != 1:
+        raise Refusal("To settle an effect, give its id and one of --happened, --not-happened and --redo.")
     effect, result = lookup.effect(tx, args.effect_id), _json("result", args.result)
+    if args.redo:
+        return settling.redo_effect(tx, effect, getuser())
     return settling.settle_effect(tx, effect, happened=args.happened, actor=getuser(), result=result)
 
 

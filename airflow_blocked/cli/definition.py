@@ -100,10 +100,11 @@ def get_commands() -> list[GroupCommand]:
         _command("reject", "Reject what a task asks", *_ANSWER),
         _command(
             "effects",
-            "List effects, or say whether one in doubt happened",
+            "List effects, say whether one in doubt happened, or have one made again",
             Arg(("effect_id",), nargs="?", help="The effect to settle"),
             Arg(("--happened",), action="store_true", help="It is out there: never make it again"),
             Arg(("--not-happened",), action="store_true", help="It is not out there: make it"),
+            Arg(("--redo",), action="store_true", help="Void its receipt, so that it is made again"),
             Arg(("--result",), help="With --happened: JSON for the effect to return"),
             *_PAGED,
             ARG_OUTPUT,

@@ -115,4 +115,8 @@ def _exhausted(account: Account, spent: Budget) -> Decision:
 def backoff(node: NodeRules, retries: int, roll: float) -> timedelta | None:
     if not node.delays:
         return None
-    return node.delays[min(retries, len(node.delays) - 1)] * (1 + node.jitter * (2 * roll - 1))
+    return jittered(node.delays[min(retries, len(node.delays) - 1)], node.jitter, roll)
+
+
+def jittered(delay: timedelta, jitter: float, roll: float) -> timedelta:
+    return delay * (1 + jitter * (2 * roll - 1))

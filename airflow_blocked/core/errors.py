@@ -87,11 +87,23 @@ class ContinueAsNew(BaseException):
 
 
 class Waiting(Blocked):
-    """A block that this package raises, for something that the ledger keeps."""
+    """A block that this package raises. ``on`` is what the ledger keeps of it, if anything."""
 
-    def __init__(self, reason: Reason, message: str, on: Subject, **options: Any) -> None:
+    def __init__(
+        self,
+        reason: Reason,
+        message: str,
+        on: Subject | None = None,
+        *,
+        deadline: datetime | None = None,
+        by_design: bool = False,
+        **options: Any,
+    ) -> None:
         super().__init__(reason, message, **options)
         self.on = on
+        self.deadline = deadline
+        #: It waits for a time, so it is deferred, and not blocked.
+        self.by_design = by_design
 
 
 def find_blocked(error: BaseException) -> Blocked | None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from airflow_blocked.core.effects import Move
+from airflow_blocked.core.effects import Inputs, Move, Status
 from airflow_blocked.core.layout import Slot
 from airflow_blocked.core.rules import Chain, NodeRules, PlanRules
 from airflow_blocked.core.verdict import Credential, Verdict
@@ -18,9 +18,11 @@ KEY_PREFIX = "__airflow_blocked__/"
 MAX_COMMAND_BYTES = 16 * 2**20
 #: After the prefix, this reads a node's journal from a batch on.
 JOURNAL_KEY = "journal/"
+#: A node's call history keeps at least its latest this many lines.
+MAX_CALL_RECORDS = 10_000
 
 #: What of the ledger's a block waits for, and its key.
-Subject = tuple[Literal["question", "effect", "limit"], str]
+Subject = tuple[Literal["question", "signal", "effect", "limit", "divergence"], str]
 
 
 class _Message(Struct, tag=True, omit_defaults=True):
@@ -42,6 +44,8 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     #: The hash of the trigger that is waited for, and its class.
     trigger: tuple[str, str] | None = None
     signal: str | None = None
+    #: When the wait ends by itself, which no default cuts short.
+    deadline: datetime | None = None
     on: Subject | None = None
     #: A gate that waits for its time, and so is not blocked.
     by_design: bool = False
@@ -84,6 +88,9 @@ class Done(_Message):
 
 class AwaitSignal(_Message):
     name: str
+    #: Which of the task's waits for that name this is, and which of its signals it takes. Both from 1.
+    round: int = 1
+    number: int = 1
     timeout: timedelta | None = None
     #: A payload from the run's conf, in a tuple. Only a test run heeds it.
     scripted: tuple[Any] | None = None
@@ -92,7 +99,10 @@ class AwaitSignal(_Message):
 class Ask(_Message):
     """Has a person approved this?"""
 
+    #: Tells it from all the task's other questions.
     key: str
+    #: The author's key, with its round if it is asked in a loop.
+    label: str
     subject: str
     body: str | None
     #: The hash of all that is shown, before it was redacted. An answer binds to it.
@@ -103,11 +113,12 @@ class Ask(_Message):
     scripted: Literal["approve", "reject", "timeout"] | None = None
 
 
-class Sealed(Struct, frozen=True):
-    """Encoded values. If they hold a secret, they are stored encrypted."""
+class PayRetry(_Message):
+    """A step has an attempt of its own left. Can the plan's budget pay for it?"""
 
     text: str
-    secret: bool = False
+    delay: timedelta
+    jitter: float
 
 
 class BeginEffect(_Message):
@@ -118,13 +129,21 @@ class BeginEffect(_Message):
     key: str
     label: str
     scope: Literal["plan", "dag"]
-    input_hash: str
+    #: The digest of each part of its input, by name.
+    inputs: dict[str, str]
     #: Where the function is defined.
     origin: str
-    idempotent: bool = False
+    #: How long the outside system remembers an idempotency key, if it does.
+    idempotent: timedelta | None = None
     can_reconcile: bool = False
     #: The arguments that its undo will need, if it has one.
-    undo_arguments: Sealed | None = None
+    undo_arguments: str | None = None
+    #: The parts of its input that an earlier call need not have shared.
+    not_compared: tuple[str, ...] = ()
+    #: Only look: write no intent and note no conflict.
+    dry: bool = False
+    #: What a receipt of format 1 is compared by. It is sent only when the ledger asks for it.
+    format1_hash: str | None = None
 
 
 class EndEffect(_Message):
@@ -132,9 +151,12 @@ class EndEffect(_Message):
 
     effect: str
     outcome: Literal["confirmed", "refused", "in_doubt"]
-    result: Sealed | None = None
+    result: str | None = None
     #: Why there is no result.
     problem: str | None = None
+    #: Set if the call changed its own input: what now counts of it, and what it wrote there.
+    inputs: Inputs | None = None
+    writes: str | None = None
 
 
 class NextUndo(_Message):
@@ -147,7 +169,7 @@ class EndUndo(_Message):
 
 
 class Continue(_Message):
-    state: Sealed
+    state: str
 
 
 class LayOut(_Message):
@@ -186,6 +208,7 @@ Command = (
     | Done
     | AwaitSignal
     | Ask
+    | PayRetry
     | BeginEffect
     | EndEffect
     | NextUndo
@@ -198,23 +221,64 @@ Command = (
 )
 
 
+class CallRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    """One line of a task's call history. It holds no value. A stored format."""
+
+    name: str
+    kind: Literal["step", "effect", "answer", "sleep"]
+    outcome: Literal["returned", "raised", "waiting", "in_doubt"]
+    replayed: bool
+    #: When it began, in seconds since 1970, and how long it took.
+    at: float
+    seconds: float = 0
+    #: Replays of one function in a row share a line.
+    count: int = 1
+    cost: dict[str, Decimal] = {}
+    #: The type of its error, or why it was not remembered.
+    note: str = ""
+
+
 class Batch(Struct, frozen=True, omit_defaults=True):
     """What a node has done since its last command. It is sent until it is known to have arrived."""
 
     id: str
-    entries: Sealed | None = None
+    entries: str | None = None
+    #: By the digest of their keys.
+    cursors: dict[str, str] = {}
+    calls: list[CallRecord] = []
     artifacts: tuple[str, ...] = ()
     spent: dict[str, Decimal] = {}
-    #: The node has got further than before.
+    #: What blocked the node has got through.
     progress: bool = False
 
 
-class JournalPage(Struct, frozen=True):
-    batches: list[str]
-    #: The batch to read on from.
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    """One of a node's own effects."""
+
+    #: Its name and the digest of its key.
+    effect: str
+    #: The ledger's key for it, and how it is shown.
+    key: str
+    title: str
+    status: Status
+    is_voided: bool = False
+    #: ``None`` in format 1.
+    inputs: Inputs | None = None
+    #: ``None`` if it is large, and must be asked for.
+    result: str | None = None
+    writes: str | None = None
+
+
+class JournalPage(Struct, omit_defaults=True):
+    batches: list[str] = []
+    #: The batch to read on from. Only the last page has the fields after this one.
     more_after: int | None = None
-    #: The node's confirmed effects, by name and key: the hash of the input, and the result.
-    receipts: dict[str, tuple[str, str]] = {}
+    #: The batches of a node that began in format 1, and the hash that its input had then.
+    format1_batches: list[str] = []
+    format1_input_hash: str | None = None
+    cursors: dict[str, str] = {}
+    #: In the order in which they were last tried.
+    receipts: list[Receipt] = []
     #: What the generation before gave to ``continue_as_new``.
     carried: str | None = None
 
@@ -292,6 +356,11 @@ class Answer(_Message):
     payload: Any = None
 
 
+class Granted(_Message):
+    #: ``None`` if the budget is spent.
+    delay: timedelta | None
+
+
 class Noted(_Message):
     pass
 
@@ -303,10 +372,14 @@ class Skip(_Message):
 class Turn(_Message):
     """What to do about an effect."""
 
-    move: Move
-    effect: str
-    idempotency_key: str
+    #: ``format1`` asks for the command again, with the hash that an old receipt needs.
+    move: Move | Literal["format1"]
+    effect: str = ""
+    idempotency_key: str = ""
+    #: An earlier intent has no receipt, so a refusal now would not show that nothing happened.
+    was_in_doubt: bool = False
     result: str | None = None
+    writes: str | None = None
     #: Why a confirmed effect has no result, or why it must wait.
     problem: str | None = None
 
@@ -334,7 +407,7 @@ class Endings(_Message):
     generation: int
 
 
-Order = Go | Check | Park | RetryLater | Fail | Answer | Noted | Skip | Turn | Undo | Endings
+Order = Go | Check | Park | RetryLater | Fail | Answer | Granted | Noted | Skip | Turn | Undo | Endings
 
 
 class Letter(Struct, frozen=True):
@@ -361,6 +434,8 @@ class Reply(_Message):
     checkpoint: dict[str, Any] | None = None
     #: The limit of the plan that is spent, and a sentence that says so.
     exhausted: tuple[str, str] | None = None
+    #: What is left of each limit.
+    left: dict[str, Decimal] = {}
     mail: tuple[Letter, ...] = ()
     #: For the task's log.
     lines: tuple[str, ...] = ()

@@ -124,3 +124,8 @@ def amounts(setting: str, given: Mapping[str, float | Decimal]) -> dict[str, Dec
             raise ValueError(f"{setting}: {unit}={amount!r} must be a number, zero or more.")
         result[name(setting, unit)] = exact
     return result
+
+
+def added(first: Mapping[str, Decimal] | None, second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    first = first or {}
+    return {**first, **{unit: first.get(unit, 0) + amount for unit, amount in second.items()}}

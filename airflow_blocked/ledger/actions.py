@@ -73,7 +73,7 @@ def _check_resumable(tx: Transaction, cause: Cause) -> None:
 def resume_block(tx: Transaction, block: Block, actor: str, *, fresh: bool = False) -> str:
     _check_resumable(tx, lock_open(tx, block).cause)
     if fresh:
-        journal.drop(tx, block.node)
+        journal.drop_steps(tx, block.node)
     _set_going(tx, [block], actor)
     return audit(tx, "resume", f"Resumed {block.node.label}{', from its start' * fresh}.", actor, block)
 
@@ -152,7 +152,7 @@ def _clear(tx: Transaction, dag_id: str, run_id: str, keys: list[Key], actor: st
     plan.suspended_by = None
     layouts.advance(tx, plan)
     for key in chosen & known.keys() if fresh else ():
-        journal.drop(tx, tx.lock(known[key]))
+        journal.drop_steps(tx, tx.lock(known[key]))
     what = "the failed, the undone" if undone else "the failed"
     return audit(
         tx, "resume", f"Cleared {plural(cleared, 'task')}: {what}, and those after them.", actor, plan
@@ -171,15 +171,14 @@ def signal(tx: Transaction, dag_id: str, run_id: str, name: str, payload: Any, a
     values.name("name", name)
     checked_payload(payload)
     plan = _live_plan(tx, dag_id, run_id)
-    if signals.find(tx, plan, name):
-        raise Refusal(f"The signal {name!r} has already been sent to this run.")
-    signals.send(tx, plan, name, payload)
-    cause = blocks.open_cause(tx, plan, "signal", name)
+    number = signals.send(tx, plan, name, payload)
+    cause = signals.open_cause(tx, plan, name, number)
     waiting = tx.all(blocks.waiters(cause)) if cause else []
     for block in waiting:
         waking.wake(tx, block)
     heard = f"to {plural(len(waiting), 'waiting task')}" if waiting else "and kept for whoever waits for it"
-    return audit(tx, "signal", f"The signal {name!r} was sent {heard}.", actor, plan)
+    again = f" (number {number} of that name)" if number > 1 else ""
+    return audit(tx, "signal", f"The signal {name!r}{again} was sent {heard}.", actor, plan)
 
 
 def add_retries(tx: Transaction, dag_id: str, run_id: str, retries: int, actor: str) -> str:

@@ -17,7 +17,7 @@ from airflow_blocked.ledger import escalations, plans
 from airflow_blocked.ledger.tables import Block, Cause, CauseKind, Dependency, Node, Plan, Question
 from airflow_blocked.ledger.transaction import Transaction
 
-_WITHIN_A_PLAN = ("own", "signal", "budget", "suspension", "question", "limit")
+_WITHIN_A_PLAN = ("own", "signal", "budget", "suspension", "question", "limit", "divergence")
 #: Causes that a person ends with an action of their own, and never by ``resume``.
 NOT_RESUMABLE = ("question", "effect", "limit", "suspension", "platform")
 _CLEARED = "It has cleared."
@@ -38,6 +38,8 @@ class Obstruction(Struct, kw_only=True):
     message: str
     condition: str
     next_check_at: datetime | None = None
+    #: When it ends by itself at the latest, if that is after the next check.
+    deadline: datetime | None = None
     manual: bool = False
     by_design: bool = False
     #: The node has made no call of its own, so the cause keeps the message that it has.
@@ -169,7 +171,9 @@ def _expiry(tx: Transaction, node: Node, cause: Cause, what: Obstruction, chain:
         limit = chain.levels[0].sla if chain else pacing.default_sla(needs_person)
     elif node.rules.max_blocked:
         limit = node.rules.max_blocked
-    elif named := what.next_check_at or (what.dependency and what.dependency.health.cool_until):
+    elif named := (
+        what.deadline or what.next_check_at or (what.dependency and what.dependency.health.cool_until)
+    ):
         # A default never cuts short a first wait that the server or the author named.
         limit = max(limit, named - tx.now + pacing.default_sla(needs_person))
     return tx.now + limit - time_blocked(tx, node, Cause.key == cause.key)

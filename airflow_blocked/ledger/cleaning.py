@@ -13,11 +13,11 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import aliased
 
 from airflow_blocked.ledger import plans
-from airflow_blocked.ledger.tables import Block, Cause, Effect, Event, Message, Node, Plan, Purse, Row
+from airflow_blocked.ledger.tables import Block, Calls, Cause, Effect, Event, Message, Node, Plan, Purse, Row
 from airflow_blocked.ledger.transaction import Transaction
 
 #: Plans in one transaction, so that no lock is held for long.
@@ -90,6 +90,10 @@ def _prune(tx: Transaction, batch: Sequence[Plan], cleaned: Cleaned, *, dry_run:
     if not dry_run:
         _delete(tx, Event, lines)
         _delete(tx, Block, blocks)
+        _delete(tx, Calls, Calls.node_id.in_(select(Node.id).where(Node.plan_id.in_(every))))
+        tx.session.execute(
+            update(Node).where(Node.plan_id.in_(every), Node.call_count > 0).values(call_count=0)
+        )
         forget(tx, deleted)
 
 

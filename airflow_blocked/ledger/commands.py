@@ -10,7 +10,6 @@ from sqlalchemy import bindparam, select
 from airflow_blocked.core.address import Address
 from airflow_blocked.core.protocol import (
     JOURNAL_KEY,
-    Answer,
     Ask,
     AwaitSignal,
     BeginEffect,
@@ -29,6 +28,7 @@ from airflow_blocked.core.protocol import (
     NextUndo,
     Noted,
     Order,
+    PayRetry,
     Refusal,
     Reply,
     Report,
@@ -95,11 +95,8 @@ def apply(tx: Transaction, address: Address, request: Request) -> None:
     if node.rules.name and node.state.is_final:
         layouts.advance(tx, plan, node)
     node.sequence = request.sequence
-    node.reply = (
-        msgspec.json.encode(_reply(tx, node, request.command, order)).decode()
-        if request.wants_reply
-        else None
-    )
+    reply = _reply(tx, node, request.command, order) if request.wants_reply else None
+    node.reply = tx.airflow.seal(msgspec.json.encode(reply).decode()) if reply else None
     tx.session.flush()
 
 
@@ -112,13 +109,17 @@ def _reply(tx: Transaction, node: Node, command: Command, order: Order) -> Reply
         checkpoint = nodes.checkpoint(tx, node, block).model_dump(mode="json")
         if node.plain_xcom:
             tx.airflow.put_checkpoint(node.address, checkpoint)
-    carries_mail = isinstance(order, Answer) or (has_stopped and not isinstance(order, Go | Check))
+    carries_mail = isinstance(command, Ask | AwaitSignal) or (
+        has_stopped and not isinstance(order, Go | Check)
+    )
+    left, exhausted = limits.left(tx, node)
     return Reply(
         order=order,
         attempt=node.retries + 1,
         retries_left=nodes.account(node).retries_left,
         checkpoint=checkpoint,
-        exhausted=limits.exhausted(tx, node),
+        exhausted=exhausted,
+        left=left,
         mail=mail.hand_out(tx, node) if carries_mail else (),
         lines=tuple(tx.lines),
     )
@@ -134,7 +135,7 @@ def read(tx: Transaction, address: Address, key: str) -> str | None:
         node = tx.session.scalar(_LAUNCHED, its_own)
         return msgspec.json.encode(journal.page(tx, node, int(number))).decode() if node else None
     row = tx.session.execute(_REPLY, its_own).first()
-    return row.reply if row and row.sequence == int(number) else None
+    return tx.airflow.unseal(row.reply) if row and row.sequence == int(number) else None
 
 
 def _dispatch(tx: Transaction, node: Node, command: Command) -> Order:
@@ -149,6 +150,8 @@ def _dispatch(tx: Transaction, node: Node, command: Command) -> Order:
             return signals.answer(tx, node, command)
         case Ask():
             return questions.ask(tx, node, command)
+        case PayRetry():
+            return nodes.pay_step_retry(tx, node, command)
         case BeginEffect():
             return effects.begin(tx, node, command)
         case EndEffect():
@@ -200,14 +203,12 @@ def _arrive(
     relaunched = node.try_number == task.try_number and node.state is NodeState.RUNNING and not resumed
     node.rules, node.launch, node.settled = declared.node, request.launch, False
     node.attempt_id, node.try_number, node.plain_xcom = task.id, task.try_number, declared.plain_xcom
-    has_changed = node.input_hash and declared.input_hash and node.input_hash != declared.input_hash
+    # A hash of format 1 cannot be compared here. The worker does that when it reads the journal.
+    known = None if node.input_hash == node.format1_input_hash else node.input_hash
     node.input_hash = declared.input_hash or node.input_hash
     if node.id is None:
         tx.add(node)
-    if has_changed and journal.drop(tx, node):
-        tx.tell(
-            node, "replay", "The task's input has changed, so its steps and cursors are dropped. It replays."
-        )
+    journal.drop_if_source_changed(tx, node, has_new_input=known not in (None, node.input_hash))
     effects.doubt_those_of(tx, node)
     node.accounted_try -= relaunched
     while node.accounted_try < task.try_number - 1:

@@ -92,7 +92,7 @@ def note_undone(tx: Transaction, effect: Effect) -> None:
     effects.void(effect, "undone")
     if effect.node_id and (maker := tx.session.get(Node, effect.node_id)):
         maker.undone = True
-        journal.drop(tx, maker)  # Its cursor would skip the work that must now be done anew.
+        journal.erase(tx, [maker.id])  # Its cursor would skip the work that must now be done anew.
 
 
 def undone_successes(tx: Transaction, plan: Plan) -> list[Node]:

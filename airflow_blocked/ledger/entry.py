@@ -16,6 +16,7 @@ from airflow_blocked.ledger import (
     compensation,
     credentials,
     dependencies,
+    journal,
     layouts,
     mail,
     nodes,
@@ -63,6 +64,8 @@ def enter(tx: Transaction, node: Node, command: Enter) -> Order:
             return parking.park(tx, block, command.slept, has_trigger=False)
         if block.resumed_by:
             node.progress_at, block.canary = tx.now, True
+            if block.cause.kind == "divergence":
+                journal.mark(tx, node, "accepted")
 
     forced = overdue or bool(block and block.resumed_by)
     is_canary = bool(block and block.canary)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from airflow_blocked.core.protocol import Continue, Noted, Order, Park
 from airflow_blocked.core.states import NodeState
 from airflow_blocked.ledger import journal, nodes, plans
-from airflow_blocked.ledger.tables import Node, Plan
+from airflow_blocked.ledger.tables import Effect, Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 
@@ -64,7 +64,10 @@ def _start_over(tx: Transaction, node: Node, carried: str | None) -> Order:
     plan.generation, plan.carried, plan.retries = plan.generation + 1, carried, 0
     for other in tx.all(select(Node).where(Node.plan_id == plan.id, Node.task_id.not_in(node.rules.keeps))):
         task = tx.airflow.task(other.address)
-        journal.drop(tx, other)
+        journal.erase(tx, [other.id])
+        # As in a run of its own, the next generation need not meet this one's receipts.
+        tx.session.execute(update(Effect).where(Effect.node_id == other.id).values(node_id=None))
+        other.artifacts = ()
         if task:
             nodes.note_clear(tx, other, task)
     for task in tx.airflow.tasks(plan.dag_id, plan.run_id):

@@ -7,14 +7,14 @@ from decimal import Decimal
 from sqlalchemy import select
 
 from airflow_blocked.core.states import Reason
+from airflow_blocked.core.values import added
 from airflow_blocked.ledger.blocks import Obstruction
 from airflow_blocked.ledger.tables import Node, Plan, Purse
 from airflow_blocked.ledger.transaction import Transaction
 
 
 def _add(first: dict[str, Decimal], second: dict[str, Decimal]) -> dict[str, Decimal]:
-    sums = {unit: first.get(unit, Decimal(0)) + second.get(unit, 0) for unit in {**first, **second}}
-    return {unit: Decimal(f"{total.normalize():f}") for unit, total in sums.items()}
+    return {unit: Decimal(f"{total.normalize():f}") for unit, total in added(first, second).items()}
 
 
 def _lock(tx: Transaction, plan: Plan) -> Purse:
@@ -41,15 +41,23 @@ def standing(tx: Transaction, plan: Plan) -> tuple[dict[str, Decimal], dict[str,
     return _add(plan.rules.limits, extra), purse.spent if purse else {}
 
 
-def exhausted(tx: Transaction, node: Node) -> tuple[str, str] | None:
-    """The limit that has nothing left for this node, and a sentence that says so."""
+def left(tx: Transaction, node: Node) -> tuple[dict[str, Decimal], tuple[str, str] | None]:
+    """What is left of each limit for this node; and the first that has nothing left, with a sentence."""
     if not node.plan.rules.limits or node.rules.exempt:
-        return None
+        return {}, None
     limits, spent = standing(tx, node.plan)
+    rest = {unit: limit - spent.get(unit, 0) for unit, limit in limits.items()}
     for unit, limit in limits.items():
-        if spent.get(unit, 0) >= limit:
-            return unit, f"The plan has spent {spent.get(unit, 0):f} {unit} of its limit of {limit:f}."
-    return None
+        if rest[unit] <= 0:
+            return rest, (
+                unit,
+                f"The plan has spent {spent.get(unit, 0):f} {unit} of its limit of {limit:f}.",
+            )
+    return rest, None
+
+
+def exhausted(tx: Transaction, node: Node) -> tuple[str, str] | None:
+    return left(tx, node)[1]
 
 
 def obstruction(tx: Transaction, node: Node, unit: str, message: str) -> Obstruction:

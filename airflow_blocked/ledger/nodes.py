@@ -10,7 +10,7 @@ from sqlalchemy import delete, select
 from airflow_blocked.core import budgets
 from airflow_blocked.core.budgets import Account, Budget, Decision
 from airflow_blocked.core.checkpoint import Checkpoint, SideEffect
-from airflow_blocked.core.protocol import Fail
+from airflow_blocked.core.protocol import Fail, Granted, PayRetry
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import moment, span, storable
 from airflow_blocked.ledger import blocks, dependencies, effects, escalations, journal, plans, questions
@@ -46,6 +46,16 @@ def pay(node: Node, decision: Decision) -> None:
     elif decision.pays == "retry":
         node.retries += 1
         node.plan.retries += not node.rules.exempt
+
+
+def pay_step_retry(tx: Transaction, node: Node, command: PayRetry) -> Granted:
+    books = account(node)
+    if books.plan_budget is not None and books.plan_retries >= books.plan_budget:
+        return Granted(None)
+    node.step_retries += 1
+    node.plan.retries += not node.rules.exempt
+    tx.tell(node, "retry", storable(command.text, 2000))
+    return Granted(budgets.jittered(command.delay, command.jitter, tx.roll()))
 
 
 def out_of_budget(node: Node, spent: Budget, message: str) -> Obstruction:
@@ -126,8 +136,11 @@ def note_clear(tx: Transaction, node: Node, task: TaskView) -> None:
         blocks.end(tx, block, "cleared")
     plans.refund(node)
     recomputes = node.state is NodeState.SUCCEEDED
-    if recomputes:
-        journal.drop(tx, node)
+    if recomputes or node.undone:
+        journal.erase(tx, [node.id])
+        node.artifacts = ()
+    else:
+        journal.mark(tx, node, "cleared")
     questions.withdraw(tx, node, approved_too=recomputes or node.undone)
     effects.doubt_those_of(tx, node)
     if not (node.clear_seen or node.rules.exempt):
@@ -169,7 +182,7 @@ def lose_try(tx: Transaction, node: Node) -> bool:
 
 
 def note_progress(tx: Transaction, node: Node) -> None:
-    """The node has got further than before, or has run for long, so whatever blocked it is past."""
+    """What blocked the node has got through, or the node has run for long, so its block is past."""
     found = blocks.peek(tx, node)  # First, as a query would write the node's changes early.
     node.progress_at, node.first_outage_at = tx.now, None
     if found and not found.waiting and found.cause.kind != "question":

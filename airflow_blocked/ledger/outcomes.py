@@ -15,6 +15,7 @@ from airflow_blocked.ledger import (
     dependencies,
     effects,
     escalations,
+    journal,
     limits,
     nodes,
     parking,
@@ -189,6 +190,8 @@ def _natural(
             return effects.obstruction(tx, key, failure.message)
         case ("limit", unit):
             return limits.obstruction(tx, node, unit, failure.message)
+        case ("divergence", _):
+            return journal.obstruction(node, failure.message)
     if failure.signal:
         return signals.obstruction(tx, node, failure.signal, failure)
     if failure.trigger:
@@ -211,12 +214,14 @@ def _natural(
     if reason is Reason.CREDENTIAL_OR_PERMISSION_MISSING and not (named and failure.raised):
         return credentials.obstruction(node, failure)
     what = Obstruction(reason=reason, message=failure.message, condition="", by_design=failure.by_design)
+    what.deadline = failure.deadline
     if named:
         what.next_check_at, what.condition = named, f"it is {moment(named)}"
     elif reason.needs_person:
         what.manual, what.condition = True, "a person resumes it"
     else:
         what.next_check_at, what.condition = _recheck_at(tx, reason, block), _CONDITIONS[reason]
+        what.next_check_at = min(what.next_check_at, failure.deadline or what.next_check_at)
     return what
 
 

@@ -67,8 +67,8 @@ def lock(tx: Transaction, run: RunView) -> Plan:
 
 def refund(node: Node) -> None:
     if not node.rules.exempt:
-        node.plan.retries = max(node.plan.retries - node.retries, 0)
-    node.retries = 0
+        node.plan.retries = max(node.plan.retries - node.retries - node.step_retries, 0)
+    node.retries = node.step_retries = 0
 
 
 def declare(tx: Transaction, plan: Plan, rules: PlanRules, asks: PlanRules | None) -> None:

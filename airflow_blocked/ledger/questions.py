@@ -57,8 +57,11 @@ def ask(tx: Transaction, node: Node, command: Ask) -> Answer:
     question = find(tx, node, digest(command.key))
     if question and question.shown != command.shown:
         _withdraw(tx, question)
-        tx.tell(node, "asked", f"The question {command.key!r} has changed, so it is asked anew.")
         question = None
+    if question is None:
+        namesakes = select(Question.id).where(Question.node_id == node.id, Question.label == command.label)
+        if tx.session.scalar(namesakes.where(Question.shown != command.shown).limit(1)):
+            tx.tell(node, "asked", f"The question {command.label!r} has changed, so it is asked anew.")
     question = question or tx.add(
         Question(
             node=node,
@@ -73,6 +76,7 @@ def ask(tx: Transaction, node: Node, command: Ask) -> Answer:
     )
     if question.status == "open" and command.scripted and node.plan.is_test:
         decide(tx, question, _SCRIPTED[command.scripted], "the test's script")
+    question.label = storable(command.label)
     if absorb(tx, question):
         return Answer(status="waiting")
 
@@ -154,13 +158,18 @@ def obstruction(tx: Transaction, node: Node, key: str) -> Obstruction:
     question = find(tx, node, digest(key))
     if question is None:
         raise Refusal(f"The question {key!r} has not been asked.")
+    # Airflow shows one question for a task. The others are asked again when their turn comes.
+    others = (Question.node_id == node.id, Question.status == "open", Question.id != question.id)
+    for other in tx.all(select(Question).where(*others, ~Question.withdrawn)):
+        if absorb(tx, other):
+            _withdraw(tx, other)
     show(tx, question)
     who = " or ".join(name for _, name in question.approvers) or "someone"
     return Obstruction(
         kind="question",
         identity=question.id,
         about=question.key,
-        subject=f"approval {key!r} of {node.plan.dag_id}.{node.label}",
+        subject=f"approval {question.label!r} of {node.plan.dag_id}.{node.label}",
         reason=Reason.HUMAN_APPROVAL_REQUIRED,
         message=question.subject,
         condition=f"{who} approves or rejects it",

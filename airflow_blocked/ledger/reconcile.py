@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 
 from airflow_blocked.core.states import NodeState
-from airflow_blocked.ledger import blocks, dependencies, escalations, nodes, plans
-from airflow_blocked.ledger.tables import Batch, Node, Plan
+from airflow_blocked.ledger import blocks, dependencies, escalations, journal, nodes, plans
+from airflow_blocked.ledger.tables import Node, Plan
 from airflow_blocked.ledger.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _end(tx: Transaction, node: Node, state: NodeState, ending: str | None = Non
         if state is NodeState.FAILED:
             escalations.note_failure(tx, node, blocks.chain_for(node))
     if state is NodeState.SUCCEEDED and node.has_journal:
-        _drop_journals(tx, [node.id])
+        journal.erase(tx, [node.id])
     node.settled, node.in_body = True, False
 
 
@@ -121,12 +121,6 @@ def settle_successes(tx: Transaction) -> None:
         return
     for node in tx.all(select(Node).where(Node.id.in_(ids), Node.state == NodeState.RUNNING)):
         tx.record("succeeded", "Succeeded.", node=node)
-    _drop_journals(tx, ids)
+    journal.erase(tx, ids)  # A clear of a succeeded task recomputes it.
     settled = {"state": NodeState.SUCCEEDED, "settled": True, "in_body": False, "reason": None}
     tx.session.execute(update(Node).where(Node.id.in_(ids)).values(**settled))
-
-
-def _drop_journals(tx: Transaction, succeeded: list[int]) -> None:
-    """A clear of a succeeded task recomputes it, so its journal has no more use."""
-    tx.session.execute(delete(Batch).where(Batch.node_id.in_(succeeded)))
-    tx.session.execute(update(Node).where(Node.id.in_(succeeded), Node.has_journal).values(has_journal=False))

@@ -53,12 +53,17 @@ def answer(
     return text
 
 
-def settle_effect(tx: Transaction, effect: Effect, *, happened: bool, actor: str, result: Any = None) -> str:
-    """Say whether a change or an undo in doubt happened; for other input, whether it counts as done."""
+def _lock_effect(tx: Transaction, effect: Effect) -> Plan | None:
     plan = tx.session.scalar(plans.of_lineage(effect.lineage).limit(1))
     if plan:
         tx.lock(plan)
     effects.doubt_if_orphaned(tx, tx.lock(effect))
+    return plan
+
+
+def settle_effect(tx: Transaction, effect: Effect, *, happened: bool, actor: str, result: Any = None) -> str:
+    """Say whether a change or an undo in doubt happened; for other input, whether it counts as done."""
+    plan = _lock_effect(tx, effect)
     lacks_result = effect.status == "confirmed" and effect.result is None
     if not (effects.needs_person(effect) or lacks_result):
         raise Refusal(f"{effect.title} is not in doubt: it is {effect.status}.")
@@ -77,19 +82,32 @@ def settle_effect(tx: Transaction, effect: Effect, *, happened: bool, actor: str
         effect.status, effect.confirmed_at = "confirmed", effect.confirmed_at or effect.started_at
         effect.problem = None
         if result is not None or effect.result is None:
-            effect.result = codec.encode(actions.checked_payload(result)).decode()
+            effect.result = tx.airflow.seal(codec.encode(actions.checked_payload(result)).decode())
 
+    text = f"{what} {'happened, and is not repeated' if happened else 'did not happen, and will be made'}."
+    return _note_ruling(tx, "settle", text, effect, plan, actor)
+
+
+def redo_effect(tx: Transaction, effect: Effect, actor: str) -> str:
+    """Void a receipt, so that the next task to reach the effect makes the change again."""
+    plan = _lock_effect(tx, effect)
+    if effect.status != "confirmed":
+        raise Refusal(f"{effect.title} has no receipt to void: it is {effect.status.replace('_', ' ')}.")
+    effects.void(effect, "absent")
+    effect.rulings = {}
+    text = f"The receipt of {effect.title} is void. The next task to reach it makes the change again."
+    return _note_ruling(tx, "redo", text, effect, plan, actor)
+
+
+def _note_ruling(
+    tx: Transaction, action: str, text: str, effect: Effect, plan: Plan | None, actor: str
+) -> str:
+    effect.conflict_in = None
     for cause in blocks.open_causes_about(tx, "effect", effect.key):
         _release(tx, cause)
-    text = f"{what} {'happened, and is not repeated' if happened else 'did not happen, and will be made'}."
-    tx.airflow.audit("settle", text, actor, effect.dag_id, effect.run_id)
-    tx.record(
-        "settle",
-        text,
-        plan=plan,
-        node=tx.session.get(Node, effect.node_id) if effect.node_id else None,
-        actor=actor,
-    )
+    tx.airflow.audit(action, text, actor, effect.dag_id, effect.run_id)
+    node = tx.session.get(Node, effect.node_id) if effect.node_id else None
+    tx.record(action, text, plan=plan, node=node, actor=actor)
     return text
 
 

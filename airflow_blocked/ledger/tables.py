@@ -22,6 +22,8 @@ from airflow_blocked.core.budgets import Budget
 from airflow_blocked.core.effects import Status
 from airflow_blocked.core.event import Kind
 from airflow_blocked.core.layout import Slot
+from airflow_blocked.core.protocol import CallRecord
+from airflow_blocked.core.replay.journal import FORMAT
 from airflow_blocked.core.rules import Chain, Limits, NodeRules, PlanRules, strictest
 from airflow_blocked.core.states import NodeState, Reason
 from airflow_blocked.core.text import task_label
@@ -41,6 +43,7 @@ CauseKind = Literal[
     "question",
     "effect",
     "limit",
+    "divergence",
 ]
 Hash = String(32)
 Word = String(40)
@@ -132,6 +135,8 @@ class Node(Row):
     map_index: Mapped[int]
     rules: Mapped[NodeRules] = mapped_column(Json(NodeRules))
     input_hash: Mapped[str | None] = mapped_column(Hash)
+    #: Set if it had a journal or receipts in format 1: the hash that its input had then.
+    format1_input_hash: Mapped[str | None] = mapped_column(Hash)
 
     state: Mapped[NodeState]
     #: Airflow has recorded its end, so the watchdog need not look at it.
@@ -144,6 +149,8 @@ class Node(Row):
     doomed: Mapped[bool] = mapped_column(default=False)
 
     retries: Mapped[int] = mapped_column(default=0)
+    #: Those of its steps' own, which only the plan has paid for.
+    step_retries: Mapped[int] = mapped_column(default=0, server_default="0")
     crashes: Mapped[int] = mapped_column(default=0)
     #: The budget that could not pay for the retry that it waits for.
     debt: Mapped[Budget | None] = mapped_column(Word)
@@ -165,6 +172,10 @@ class Node(Row):
     clear_seen: Mapped[bool] = mapped_column(default=False)
     plain_xcom: Mapped[bool] = mapped_column(default=False)
     has_journal: Mapped[bool] = mapped_column(default=False)
+    #: When the first of the steps and cursors that it has was stored.
+    journal_since: Mapped[datetime | None]
+    #: How many lines of call history it has.
+    call_count: Mapped[int] = mapped_column(default=0, server_default="0")
     has_effects: Mapped[bool] = mapped_column(default=False)
     #: One of its effects has been undone since it ran.
     undone: Mapped[bool] = mapped_column(default=False)
@@ -347,6 +358,7 @@ class Signal(Row):
     __table_args__ = (UniqueConstraint("plan_id", "key"),)
 
     plan_id: Mapped[int] = _part_of("plan", index=False)
+    #: Of its name and its number among the run's signals of that name.
     key: Mapped[str] = mapped_column(Hash)
     payload: Mapped[str | None] = mapped_column(LongText)
 
@@ -361,6 +373,8 @@ class Wait(Row):
     key: Mapped[str] = mapped_column(Hash)
     expires_at: Mapped[datetime | None]
     timed_out: Mapped[bool] = mapped_column(default=False)
+    #: Which of the signals of its name it waits for.
+    number: Mapped[int] = mapped_column(default=1, server_default="1")
 
 
 class Question(Row):
@@ -368,6 +382,8 @@ class Question(Row):
 
     node_id: Mapped[int] = _part_of("node")
     key: Mapped[str] = mapped_column(Hash)
+    #: The author's key, with its round.
+    label: Mapped[str | None]
     shown: Mapped[str] = mapped_column(Hash)
     subject: Mapped[str]
     body: Mapped[str | None] = mapped_column(LongText)
@@ -398,6 +414,28 @@ class Batch(Row):
     node_id: Mapped[int] = _part_of("node")
     key: Mapped[str] = mapped_column(Hash, unique=True)
     entries: Mapped[str | None] = mapped_column(LongText)
+    format: Mapped[int] = mapped_column(default=FORMAT, server_default="1")
+
+
+class Cursor(Row):
+    """The latest value that a node has saved under one key."""
+
+    __tablename__ = "blocked_cursor"
+    __table_args__ = (UniqueConstraint("node_id", "key"),)
+
+    node_id: Mapped[int] = _part_of("node", index=False)
+    key: Mapped[str] = mapped_column(Hash)
+    value: Mapped[str] = mapped_column(LongText)
+
+
+class Calls(Row):
+    """Some lines of a node's call history. Unlike its journal, they outlast its success."""
+
+    __tablename__ = "blocked_calls"
+
+    node_id: Mapped[int] = _part_of("node")
+    size: Mapped[int]
+    records: Mapped[list[CallRecord]] = mapped_column(Json(list[CallRecord]))
 
 
 class Effect(Row):
@@ -416,8 +454,11 @@ class Effect(Row):
     #: Part of the idempotency key. It rises when the change is to be made anew.
     epoch: Mapped[int] = mapped_column(default=0)
     input_hash: Mapped[str] = mapped_column(Hash)
-    #: The hash of other input that a task has brought to the same key.
+    #: The digests of the parts of its input. Format 1 has only the hash.
+    inputs: Mapped[str | None] = mapped_column(LongText)
+    #: The hash of other input that a task has brought to the same key, and the parts that differ.
     conflict: Mapped[str | None] = mapped_column(Hash)
+    conflict_in: Mapped[str | None]
     #: What a person has said of each such input: that it is the same change, or a separate one.
     rulings: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict)
     idempotent: Mapped[bool]
@@ -437,6 +478,8 @@ class Effect(Row):
     was_in_doubt: Mapped[bool] = mapped_column(default=False)
     confirmed_at: Mapped[datetime | None]
     result: Mapped[str | None] = mapped_column(LongText)
+    #: What the call changed in its own input, which a replay changes too.
+    writes: Mapped[str | None] = mapped_column(LongText)
     problem: Mapped[str | None]
     undo_arguments: Mapped[str | None] = mapped_column(LongText)
 

@@ -8,8 +8,8 @@ from typing import Any
 from airflow_blocked.core import values
 from airflow_blocked.core.values import Duration
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import waits
-from airflow_blocked.runtime.waits import Approver
+from airflow_blocked.runtime.durable import answers
+from airflow_blocked.runtime.durable.answers import Approver
 
 
 class ApprovalGateOperator(Guard):
@@ -35,9 +35,11 @@ class ApprovalGateOperator(Guard):
         super().__init__(**kwargs)
         self.subject = subject
         self.body = body
-        self.approvers = [{"id": user_id, "name": name} for user_id, name in waits.parse_approvers(approvers)]
+        self.approvers = [
+            {"id": user_id, "name": name} for user_id, name in answers.parse_approvers(approvers)
+        ]
         self.timeout = values.optional_duration("timeout", timeout)
 
     def execute(self, context: Any) -> dict[str, str | None]:
-        given = waits.approve(self.task_id, self.subject, self.body, self.approvers or None, self.timeout)
+        given = answers.approve(self.task_id, self.subject, self.body, self.approvers or None, self.timeout)
         return {"by": given.by, "at": given.at.isoformat(), "comment": given.comment}

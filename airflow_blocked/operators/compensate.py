@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import DAG
 
+from airflow_blocked.core.effects import in_doubt
 from airflow_blocked.core.errors import Blocked, Waiting
 from airflow_blocked.core.fingerprint import as_uuid
 from airflow_blocked.core.protocol import EndUndo, NextUndo, Undo
@@ -13,11 +15,11 @@ from airflow_blocked.core.retry import Retry
 from airflow_blocked.core.rules import UNDO_TASK_ID
 from airflow_blocked.core.states import Reason
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import calling, effect_spec, launches, observer, results
-from airflow_blocked.runtime.activity import IN_EFFECT
-from airflow_blocked.runtime.change import is_result
-from airflow_blocked.runtime.doubt import got_no_answer
-from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT
+from airflow_blocked.runtime import calling, launches, observer
+from airflow_blocked.runtime.durable import effect_spec, results, run, strands
+from airflow_blocked.runtime.durable.doubt import got_no_answer
+from airflow_blocked.runtime.durable.effect_call import is_result
+from airflow_blocked.runtime.durable.effect_spec import KEY_ARGUMENT
 from airflow_blocked.runtime.launch import TaskFailed
 
 
@@ -39,19 +41,18 @@ class CompensateOperator(Guard):
             if order.move == "doubt":
                 raise Waiting(Reason.POLICY_GUARDRAIL, order.text, ("effect", order.effect))
             try:
-                with launch.activity.running(IN_EFFECT):
+                with strands.setting(strands.here, replace(run.of(launch).top, inside="effect")):
                     is_undone = _undo(order)
             except (Exception, Blocked) as error:
+                launch.diagnosis.out_of_a_call = error
                 is_lost = got_no_answer(error, launch.node)
                 launch.client.tell(EndUndo(order.effect, "in_doubt" if is_lost else "failed"))
                 raise
             launch.client.ask(EndUndo(order.effect, "undone" if is_undone else "in_doubt"))
             if not is_undone:
-                text = (
-                    f"The undo of {order.text} began and left no receipt, so it may or may not have happened."
-                )
+                text = in_doubt(f"The undo of {order.text}")
                 raise Waiting(Reason.POLICY_GUARDRAIL, text, ("effect", order.effect))
-            launch.client.unloaded_memory.note_progress()
+            launch.client.buffer.note_progress()
 
 
 def _undo(order: Undo) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 
 from airflow_blocked.core import values
 from airflow_blocked.core.dependency import Trigger
-from airflow_blocked.core.errors import Blocked, check_until
+from airflow_blocked.core.errors import Blocked, Waiting, check_until
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import moment
 from airflow_blocked.core.values import Duration
 from airflow_blocked.operators.guard import Guard
-from airflow_blocked.runtime import calling, failures, launches, state, waits
+from airflow_blocked.runtime import calling, failures, launches
+from airflow_blocked.runtime.durable import answers, state
 from airflow_blocked.triggers.credential import CredentialTrigger
 from airflow_blocked.triggers.signal import SignalTrigger
 
@@ -53,7 +54,7 @@ class GateOperator(Guard):
         go = launches.require("GateOperator").go
         assert go is not None
         if isinstance(until, SignalTrigger):
-            return waits.await_signal(until.name, None, reason)
+            return answers.await_signal(until.name, None, reason)
         if isinstance(until, Trigger):
             if isinstance(until, CredentialTrigger) and until.changed:
                 # Or a change between two watches would pass for the way that things were.
@@ -68,6 +69,5 @@ class GateOperator(Guard):
             return None
         at = go.started_at + until if isinstance(until, timedelta) else failures.plain(until)
         if go.now < at:
-            wait = Blocked if self.reason else failures.WaitsByDesign
-            raise wait(reason, f"Waiting until {moment(at)}.", until=at)
+            raise Waiting(reason, f"Waiting until {moment(at)}.", by_design=not self.reason, until=at)
         return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.plans.checking import SoundPlan
-from airflow_blocked.runtime import state
+from airflow_blocked.runtime.durable import state
 
 
 class Carried(NamedTuple):

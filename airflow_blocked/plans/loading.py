@@ -14,7 +14,7 @@ from airflow_blocked.plans.node_operator import Call, PlanNodeOperator
 from airflow_blocked.plans.sources import Source
 from airflow_blocked.plans.toolbox import Dependencies, Toolbox, Tools
 from airflow_blocked.provider.tasks import link
-from airflow_blocked.runtime.waits import Approver
+from airflow_blocked.runtime.durable.answers import Approver
 
 
 def load_plan(

@@ -22,7 +22,8 @@ from airflow_blocked.plans.settings import RunningNode, within_limits
 from airflow_blocked.plans.spec import ApprovalSpec, Heading, NodeSpec, ReadySpec
 from airflow_blocked.plans.toolbox import Toolbox
 from airflow_blocked.provider import runner
-from airflow_blocked.runtime import calling, launches, waits
+from airflow_blocked.runtime import calling, launches
+from airflow_blocked.runtime.durable import answers
 
 
 class Call(BaseModel):
@@ -153,13 +154,13 @@ class PlanNodeOperator(Guard):
         # The call comes first, as code, so that the plan's own words cannot hide what is approved.
         arguments = json.dumps(self._resolved["args"], default=str, ensure_ascii=False)
         shown = f"    {node.tool} {arguments}" + ("" if body is None else f"\n\n{references.as_text(body)}")
-        if len(shown) > waits.MAX_BODY:
+        if len(shown) > answers.MAX_BODY:
             raise AirflowFailException(
-                f"The call is over {waits.MAX_BODY:,} characters, too long to approve."
+                f"The call is over {answers.MAX_BODY:,} characters, too long to approve."
             )
         question = f"Run {node.tool}, as node {node.id}?" if subject is None else references.as_text(subject)
         approvers = self.toolbox.approvers or None
-        waits.approve(node.id, storable(question, waits.MAX_SUBJECT), shown, approvers, approval.timeout)
+        answers.approve(node.id, storable(question, answers.MAX_SUBJECT), shown, approvers, approval.timeout)
 
 
 def _plain(value: Any) -> Any:

@@ -17,7 +17,7 @@ from airflow_blocked.plans.stages import CheckPlanOperator, PlanResultsOperator,
 from airflow_blocked.plans.toolbox import Dependencies, Toolbox, Tools
 from airflow_blocked.provider import tasks
 from airflow_blocked.provider.outputs import GroupOutput
-from airflow_blocked.runtime.waits import Approver
+from airflow_blocked.runtime.durable.answers import Approver
 
 
 def run_plan(

@@ -11,9 +11,9 @@ from typing import Any
 from airflow_blocked.core import values
 from airflow_blocked.core.dependency import Dependency
 from airflow_blocked.core.escalation import Escalation
-from airflow_blocked.runtime.effect_spec import KEY_ARGUMENT
+from airflow_blocked.runtime.durable.answers import Approver, parse_approvers
+from airflow_blocked.runtime.durable.effect_spec import KEY_ARGUMENT
 from airflow_blocked.runtime.node import NodeSettings
-from airflow_blocked.runtime.waits import Approver, parse_approvers
 
 Tool = Callable[..., Any]
 #: By name, or a list of functions, which go by their own names.

@@ -12,12 +12,6 @@ def safe_text(text: str, limit: int = MAX_MESSAGE) -> str:
     return storable(hide_secrets(str(redact(text))[: limit * 10]), limit)
 
 
-def holds_secret(encoded: str) -> bool:
-    """Whether JSON text holds a secret that Airflow knows, or what looks like one."""
-    plain = encoded.replace("\\n", "\n").replace('\\"', '"').replace("\\\\", "\\")
-    return bool(redact(plain) != plain or hide_secrets(plain) != plain)
-
-
 def without_known_secrets(text: str, limit: int) -> str:
     """For text that a person must read whole: what only looks like a secret may be the point of it."""
     return storable(str(redact(text)), limit)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator, BaseXCom, RetryDecision
+from airflow.sdk.exceptions import TaskAwaitingInput, TaskDeferred
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.callback_runner import create_executable_runner
 from airflow.sdk.execution_time.comms import CommsDecoder
@@ -17,15 +18,14 @@ from airflow.sdk.execution_time.xcom import XCom
 
 from airflow_blocked.provider.marks import CHECKPOINT_KEY
 
+#: Those of Airflow's signals that are no ``Exception``, and give the worker up in good order.
+PARKING_SIGNALS = (TaskDeferred, TaskAwaitingInput)
+
 _PULLED_AT_ONCE = 32
 _CONTINUATION_KEY = "blocked_continuation"
 
 #: The method that Airflow resumes a task with, and its arguments.
 Continuation = tuple[str, dict[str, Any]]
-
-
-def is_task_instance(value: object) -> bool:
-    return task_runner.RuntimeTaskInstance in type(value).__mro__  # Faster than pydantic's isinstance.
 
 
 def is_running(operator: BaseOperator, context: Mapping[str, Any]) -> bool:

@@ -26,7 +26,6 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.core.verdict import Credential
 from airflow_blocked.provider import runner
 from airflow_blocked.runtime import failures
-from airflow_blocked.runtime.activity import Activity
 from airflow_blocked.runtime.node import Node, connection_ids
 
 log = logging.getLogger("airflow_blocked")
@@ -53,11 +52,12 @@ def is_obstacle(failure: Failure) -> bool:
 
 
 class Diagnosis:
-    def __init__(self, node: Node, own_policy: RetryPolicy | None, context: Any, activity: Activity) -> None:
+    def __init__(self, node: Node, own_policy: RetryPolicy | None, context: Any) -> None:
         self._node = node
         self._own_policy = own_policy
         self._context = context
-        self._activity = activity
+        #: The error that ended the body, if it came out of a step, an effect or an undo.
+        self.out_of_a_call: BaseException | None = None
         #: Those that the author's code has read, in order.
         self.credentials: dict[Credential, None] = {}
         #: What the latest error raised or was classified as, if it blocks by the author's word.
@@ -72,7 +72,7 @@ class Diagnosis:
         node, context = self._node, self._context
         failure, self.blocked = failures.describe(error, node)
         self.escalation = self.blocked.escalation if self.blocked else self.escalation
-        if self._activity.source_of(error):
+        if error is self.out_of_a_call:
             # A step may be repeated, and an effect has its own record of a write in doubt.
             failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))
         named = (Credential("connection", conn_id) for conn_id in connection_ids(context["ti"].task))

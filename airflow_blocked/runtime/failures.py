@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -21,6 +22,7 @@ from airflow_blocked.core.verdict import Credential, Verdict
 from airflow_blocked.provider import secrets
 from airflow_blocked.provider.marks import SIGNAL_TRIGGER
 from airflow_blocked.provider.redaction import safe_text
+from airflow_blocked.runtime.inputs import hash_value
 from airflow_blocked.runtime.node import Node
 
 log = logging.getLogger(__name__)
@@ -28,10 +30,13 @@ log = logging.getLogger(__name__)
 _TIME_TRIGGERS = "airflow.providers.standard.triggers.temporal"
 _MAX_CREDENTIALS = 20
 _BARE = 60
+_FINAL = "_blocked_on_fatal"
 
 
-class WaitsByDesign(Blocked):
-    """A gate that waits for its time. It is deferred, not blocked."""
+def mark_final(error: BaseException, on_fatal: str) -> None:
+    """A step's own ``Retry`` has given up on it, so the task's does not begin."""
+    with suppress(AttributeError):
+        setattr(error, _FINAL, on_fatal)
 
 
 def message_of(error: BaseException) -> str:
@@ -59,6 +64,10 @@ def describe(error: BaseException, node: Node) -> tuple[Failure, Blocked | None]
         return _of_blocked(blocked), blocked
     if isinstance(error, Rejected | WaitTimeout):
         return Failure(message_of(error), final=True), None
+    if on_fatal := getattr(error, "__dict__", {}).get(_FINAL):
+        return Failure(
+            message_of(error), Verdict(Reason.NON_RETRYABLE_ERROR), raised=on_fatal == "block"
+        ), None
     verdict = verdict_on(error) or Verdict()
     if isinstance(said, str):
         verdict = replace(verdict, reason=None if said == "transient" else Reason(said))
@@ -98,10 +107,10 @@ def _of_blocked(blocked: Blocked) -> Failure:
         message=safe_text(blocked.message),
         verdict=Verdict(blocked.reason, retry_after=blocked.retry_after, refused=True),
         raised=True,
-        by_design=isinstance(blocked, WaitsByDesign),
-        on=blocked.on if isinstance(blocked, Waiting) else None,
         escalation=chain_of(blocked.escalation),
     )
+    if isinstance(blocked, Waiting):
+        failure = replace(failure, on=blocked.on, by_design=blocked.by_design, deadline=blocked.deadline)
     until = blocked.until
     if until is None:
         return failure
@@ -114,7 +123,14 @@ def _of_blocked(blocked: Blocked) -> Failure:
     classpath, kwargs = _identify(until)
     if classpath == SIGNAL_TRIGGER:
         return replace(failure, signal=kwargs["name"])
-    return replace(failure, trigger=(fingerprint([classpath, kwargs]), type(until).__name__))
+    return replace(failure, trigger=(_hash_trigger([classpath, kwargs]), type(until).__name__))
+
+
+def _hash_trigger(serialized: object) -> str:
+    try:
+        return fingerprint(serialized)
+    except TypeError:
+        return hash_value(serialized)
 
 
 def time_of(until: datetime | Trigger) -> datetime | timedelta | None:

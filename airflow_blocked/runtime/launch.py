@@ -8,15 +8,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from airflow.sdk import RetryDecision, RetryPolicy
 from airflow.sdk.exceptions import (
     AirflowFailException,
-    AirflowRescheduleException,
     AirflowSkipException,
     AirflowTaskTimeout,
-    TaskDeferred,
 )
 from msgspec.structs import replace
 
@@ -43,11 +41,14 @@ from airflow_blocked.core.verdict import Verdict
 from airflow_blocked.provider import runner, secrets
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable, is_server_down
 from airflow_blocked.provider.marks import RESUME_METHOD
-from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, results, sensing
-from airflow_blocked.runtime.activity import IN_PREDICATE, Activity, within
+from airflow_blocked.runtime import calling, failures, inputs, inversion, observer, sensing
 from airflow_blocked.runtime.client import Client
-from airflow_blocked.runtime.diagnosis import Diagnosis, Outcome, is_obstacle, outcome_of
+from airflow_blocked.runtime.diagnosis import Diagnosis, Outcome, outcome_of
+from airflow_blocked.runtime.durable import body as durable
 from airflow_blocked.runtime.node import Node
+
+if TYPE_CHECKING:
+    from airflow_blocked.runtime.durable.run import Run
 
 log = logging.getLogger("airflow_blocked")
 
@@ -77,8 +78,10 @@ class Launch:
         self.ti = context["ti"]
         self.task = self.ti.task
         self.client = Client(self.ti, lambda: self._declare(others()), self._send)
-        self.activity = Activity()
-        self.diagnosis = Diagnosis(node, own_policy, context, self.activity)
+        self.diagnosis = Diagnosis(node, own_policy, context)
+        #: While the body or its hooks run: the id of their scope, and their run once it has a record to keep.
+        self.root: str | None = None
+        self.durable: Run | None = None
         self.pid = os.getpid()
         self.go: Go | None = None
         #: The guard is on the stack, so the operator's methods are plain calls.
@@ -124,7 +127,7 @@ class Launch:
             for hook in filter(None, (self.pre_execute_hook, pre_execute)):
                 runner.run_hook(hook, self.context)
 
-        self._guarded(prepare)
+        self._guarded(lambda: durable.follow(self, prepare, durable.HOOKS, lambda: self.node.may_run_again))
         if self.go and (left := self.go.time_left):
             # Airflow reads this next, and ends the body when it runs out.
             self.task.execution_timeout = min(left, self._own_timeout or left)
@@ -134,17 +137,24 @@ class Launch:
             self.begin()
         attributes = dict(vars(self.task))
 
+        def start_over() -> bool:
+            vars(self.task).update(attributes)
+            return self.node.may_run_again and inputs.hash_of(self.task) == self._input_hash
+
         def body() -> Any:
-            if getattr(self.task, "is_async", False):
-                self.client.memory()  # Read now, as a read would block the event loop.
             entry = self.go.entry if self.go else "start"
             continuation = runner.load_continuation(self.context) if entry == "saved" else resumed_with
-            try:
+            method = "execute" if entry == "start" or continuation is None else continuation[0]
+
+            def work() -> Any:
                 with observer.around_body():
                     if entry == "start" or continuation is None:
                         with sensing.one_timeout(self.task, self.context):
                             return self.task.execute(context=self.context)
                     return self.task.resume_execution(*continuation, self.context)
+
+            try:
+                return durable.follow(self, work, durable.root_of(method), start_over)
             except ContinueAsNew as ending:
                 return self._continue(ending.state)
 
@@ -154,8 +164,10 @@ class Launch:
         return result
 
     def _continue(self, state: dict[str, Any]) -> Any:
+        from airflow_blocked.runtime.durable import results
+
         packed = results.pack(self.ti.dag_id, state, "The state for continue_as_new")
-        order = self.client.ask(Continue(results.sealed(packed)))
+        order = self.client.ask(Continue(packed.decode()))
         if isinstance(order, Park):
             raise _Obeyed(order)
         if isinstance(order, Fail):
@@ -184,9 +196,6 @@ class Launch:
                 self._obey(given.order)
             except BaseException as error:
                 if outcome := outcome_of(error):
-                    if isinstance(error, TaskDeferred | AirflowRescheduleException):
-                        # As after a block: it may be waiting for that step's result to change.
-                        self.client.unloaded_memory.forget_last(self.activity.source_of(error))
                     self._done(outcome)
                     raise
                 self._obey(self._report(error, restore), error)
@@ -226,10 +235,6 @@ class Launch:
         if is_server_down(error):
             raise LedgerUnreachable(f"Airflow's API server cannot be reached: {error}") from error
         failure, reschedule = self.diagnosis.of(error, self.client.attempt)
-        memory = self.client.unloaded_memory
-        if find_blocked(error) or not is_obstacle(failure):
-            memory.forget_last(self.activity.source_of(error))  # The code may have stopped on its result.
-        memory.keep_last()
         if reschedule:
             self._put_off(reschedule)
             raise error
@@ -288,11 +293,10 @@ class Launch:
 
     @contextmanager
     def _in_predicate(self) -> Iterator[None]:
-        was_busy, self.busy, token = self.busy, True, within.set(IN_PREDICATE)
+        was_busy, self.busy = self.busy, True
         try:
             yield
         finally:
-            within.reset(token)
             self.busy = was_busy
 
     def _park(self, order: Park, *, after_body: bool) -> Order:

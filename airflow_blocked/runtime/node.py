@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from airflow_blocked.core import values
 from airflow_blocked.core.dependency import Dependency
@@ -35,6 +35,7 @@ class NodeOptions(TypedDict, total=False):
     checkpoint_key: str | Callable[..., object] | None
     classify: Classifier | None
     park: ParkMode
+    on_divergence: Literal["block", "continue"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class NodeSettings:
     checkpoint_key: str | Callable[..., object] | None = None
     classify: Classifier | None = None
     park: ParkMode = "auto"
+    on_divergence: Literal["block", "continue"] = "block"
 
     @classmethod
     def parse(cls, options: dict[str, Any]) -> NodeSettings:
@@ -63,6 +65,9 @@ class NodeSettings:
             checkpoint_key=key if isinstance(key, str) else values.function("checkpoint_key", key),
             classify=values.function("classify", options.get("classify")),
             park=values.choice("park", options.get("park", "auto"), "auto", "defer", "reschedule"),
+            on_divergence=values.choice(
+                "on_divergence", options.get("on_divergence", "block"), "block", "continue"
+            ),
         )
 
 

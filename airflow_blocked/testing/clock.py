@@ -12,7 +12,8 @@ from unittest.mock import patch
 
 import time_machine
 
-from airflow_blocked.runtime import calls, change, client, launch, letters
+from airflow_blocked.runtime import client, launch, letters
+from airflow_blocked.runtime.durable import effect_call
 
 #: A shorter sleep is most likely a library that waits for a real process or thread.
 _LEAST_VIRTUAL_SLEEP = 1
@@ -60,7 +61,7 @@ class Clock:
         # Event loops need a monotonic clock that runs. The guard's stands still, so that results repeat.
         guards_time = SimpleNamespace(sleep=sleep, monotonic=time.time)
         with ExitStack() as patches:
-            for module in (calls, change, client, launch, letters):
+            for module in (client, effect_call, launch, letters):
                 patches.enter_context(patch.object(module, "time", guards_time))
             patches.enter_context(patch.multiple(time, sleep=authors_sleep, monotonic=authors_monotonic))
             try:

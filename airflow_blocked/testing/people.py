@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from sqlalchemy import select
 
 from airflow_blocked.core import values
-from airflow_blocked.core.fingerprint import digest
 from airflow_blocked.core.values import Duration
 from airflow_blocked.ledger import actions, blocks, effects, questions, settling
 from airflow_blocked.ledger.tables import Block, Cause, Effect
@@ -51,11 +50,11 @@ class _Answer(Action):
         self.by, self.comment = values.name("by", by), comment
 
     def take(self, tx: Transaction, dag_id: str, run_id: str) -> bool:
-        its_key = [Cause.about == digest(self.about)] if self.about else []
         answered = False
-        for block in _waiting(tx, Cause.kind == "question", *its_key):
+        for block in _waiting(tx, Cause.kind == "question"):
             question = questions.last_of(tx, block)
-            if question.status == "open" and not (question.expires_at and question.expires_at <= tx.now):
+            is_late = question.expires_at and question.expires_at <= tx.now
+            if question.status == "open" and self.about in (None, question.label) and not is_late:
                 settling.answer(
                     tx,
                     block,

@@ -97,6 +97,14 @@ def settle_effect(visitor: Visit, effect_id: InPath, body: inputs.Settlement) ->
     )
 
 
+@router.post("/effects/{effect_id}/redo")
+def redo_effect(visitor: Visit, effect_id: InPath) -> Done:
+    """Void an effect's receipt, so that the next task to reach it makes the change again."""
+    effect = visitor.reach.effect(visitor.tx, effect_id)
+    visitor.must_edit("task instances", effect.dag_id)
+    return Done(message=settling.redo_effect(visitor.tx, effect, visitor.name))
+
+
 @router.post(RUN + "/tasks/{task_id}/resume")
 def resume_task(
     visitor: Visit,

@@ -178,7 +178,8 @@ class Ledger(RuleBasedStateMachine):
 
     def begin_effect(self, worker, name):
         self.confirm_effect(worker)
-        turn = self.send(worker, p.BeginEffect(name, "key", "key", "plan", "input", "here", name != "plain"))
+        window = None if name == "plain" else timedelta(days=1)
+        turn = self.send(worker, p.BeginEffect(name, "key", "key", "plan", {"x": "input"}, "here", window))
         if turn and turn.move == "run":
             earlier = self.out_there.setdefault(name, [])
             assert set(earlier) <= ({turn.idempotency_key} if name == "idempotent" else set()), "Made twice."
@@ -189,7 +190,7 @@ class Ledger(RuleBasedStateMachine):
 
     def confirm_effect(self, worker):
         if worker.making:
-            self.send(worker, p.EndEffect(worker.making[1], "confirmed", p.Sealed("null")))
+            self.send(worker, p.EndEffect(worker.making[1], "confirmed", "null"))
             worker.making = None
 
     def finish(self, worker):
@@ -244,7 +245,9 @@ class Ledger(RuleBasedStateMachine):
     @rule(who=anyone, for_a_person=st.booleans())
     def a_body_asks(self, who, for_a_person):
         worker = self.pick(who)
-        answer = self.send(worker, p.Ask("go", "Go?", None, "shown") if for_a_person else p.AwaitSignal("go"))
+        answer = self.send(
+            worker, p.Ask("go", "go", "Go?", None, "shown") if for_a_person else p.AwaitSignal("go")
+        )
         if answer and answer.status == "waiting":
             question = blocked(Reason.HUMAN_APPROVAL_REQUIRED, on=("question", "go"))
             self.stop(worker, question if for_a_person else blocked(Reason.MISSING_INPUT, signal="go"))

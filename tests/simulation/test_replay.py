@@ -57,11 +57,10 @@ def test_a_loop_that_goes_on_from_its_cursor_gets_no_result_of_an_earlier_round(
 
 class Shelf:
     def __init__(self, name):
-        self.name, self.reads = name, 0
+        self.name = name
 
     @step
     def read(self):
-        self.reads += 1
         return self.name.upper()
 
 

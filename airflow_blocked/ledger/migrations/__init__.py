@@ -1,4 +1,4 @@
 """Alembic migrations of the ledger's tables."""
 
 VERSION_TABLE = "alembic_version_blocked"
-HEAD = "0001"
+HEAD = "0002"

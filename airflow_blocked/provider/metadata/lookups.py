@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 from uuid import UUID
 
@@ -95,6 +95,25 @@ class Lookups:
         query = select(*TASK).where(TI.dag_id == dag_id, TI.run_id == run_id)
         return [task_view(row) for row in self.session.execute(query.order_by(TI.task_id, TI.map_index))]
 
+    def upstream_ran_again(self, address: Address, since: datetime) -> bool:
+        """Whether a task before this one has begun a second or later try since then."""
+        dag_id, run_id, task_id, map_index = address
+        again = (TI.dag_id == dag_id, TI.run_id == run_id, TI.start_date > since, TRY_NUMBER > 1)
+        others = select(TI.task_id, TI.map_index).where(*again, TI.task_id != task_id, IS_CURRENT)
+        if not (found := self.session.execute(others).all()):
+            return False
+        vertices = self.dag(dag_id, run_id).vertices
+        upstream: set[str] = set()
+        edge = {task_id} & vertices.keys()
+        while edge := {up for each in edge for up in vertices[each].upstream} - upstream:
+            upstream |= edge
+        return any(
+            # Within a mapped group, a task follows only those of its own index.
+            other in upstream
+            and (index == map_index or not _share_a_group(vertices[other], vertices[task_id]))
+            for other, index in found
+        )
+
     def team(self, dag_id: str) -> str | None:
         multi_team = conf.getboolean("core", "multi_team")
         return DagModel.get_team_name(dag_id, session=self.session) if multi_team else None
@@ -136,6 +155,10 @@ class Lookups:
         """The newest version that any of the run's tasks has."""
         versions = select(TI.dag_version_id).where(TI.dag_id == dag_id, TI.run_id == run_id).distinct()
         return self.dag_version(max(filter(None, self.session.scalars(versions)), default=None))
+
+
+def _share_a_group(one: Vertex, other: Vertex) -> bool:
+    return one.mapped_group is not None and one.mapped_group == other.mapped_group
 
 
 def _vertex(task: Any) -> Vertex:

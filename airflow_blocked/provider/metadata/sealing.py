@@ -1,20 +1,18 @@
-"""Stored values that hold a secret are encrypted, with the key that protects Airflow's Connections."""
+"""Every stored value is encrypted, with the key that protects Airflow's Connections."""
 
 from __future__ import annotations
 
 from airflow.models.crypto import get_fernet
 from cryptography.fernet import InvalidToken
 
-from airflow_blocked.core.protocol import Refusal, Sealed
+from airflow_blocked.core.protocol import Refusal
 
 _PREFIX = "fernet:"
 
 
 class Sealing:
-    def seal(self, value: Sealed | None) -> str | None:
-        if value is None or not value.secret:
-            return value.text if value else None
-        return _PREFIX + get_fernet().encrypt(value.text.encode()).decode()
+    def seal(self, text: str | None) -> str | None:
+        return None if text is None else _PREFIX + get_fernet().encrypt(text.encode()).decode()
 
     def unseal(self, stored: str | None) -> str | None:
         if stored is None or not stored.startswith(_PREFIX):

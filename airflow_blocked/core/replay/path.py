@@ -1,0 +1,166 @@
+"""Whether a run is still on the path that its receipts show, and so may make a new change."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from airflow_blocked.core.protocol import Receipt
+from airflow_blocked.core.replay import calls, source
+from airflow_blocked.core.replay.calls import Call
+from airflow_blocked.core.replay.places import Places
+from airflow_blocked.core.replay.record import Record
+
+#: The position of a receipt that is older than the journal.
+_BEFORE_ALL = -1
+
+
+def _name(effect: str) -> str:
+    return effect.rpartition("/")[0]
+
+
+class Path:
+    def __init__(self, record: Record, places: Places, receipts: Iterable[Receipt], root: str) -> None:
+        self._record, self._places = record, places
+        #: The changes that this node has made, or may have.
+        self.made = {each.effect: each for each in receipts if each.status not in ("absent", "undone")}
+        #: Those that a person or an undo has voided. To make them again is expected.
+        self.voided = {each.effect for each in receipts if each.is_voided} - self.made.keys()
+        #: Those that this run has met or made.
+        self._met: set[str] = set()
+        owed = (
+            effect
+            for effect in self.made.keys() - record.excused - record.notices.keys()
+            if (calls.root_of(record.intents[effect].id) if effect in record.intents else "") == root
+        )
+        #: The unmet ones, the latest last.
+        self._owed = dict.fromkeys(sorted(owed, key=lambda effect: (self._position(effect), effect)))
+        self._owed_names = Counter(map(_name, self._owed))
+        #: The position of the latest stop that the run has come back to: anywhere, and at each function.
+        self._back = _BEFORE_ALL
+        self._back_at: dict[str, int] = {}
+        self._followers = {
+            call_id: intent.effect
+            for intent in record.intents.values()
+            if intent.effect in self.made and intent.effect not in record.notices
+            for call_id in intent.after
+        }
+
+    def _position(self, effect: str) -> int:
+        return self._record.positions.get(effect, _BEFORE_ALL)
+
+    def is_known(self, effect: str) -> bool:
+        return effect in self.made or effect in self._met
+
+    def meet(self, effect: str) -> None:
+        if effect in self.made:
+            self._met.add(effect)
+        if effect in self._owed:
+            del self._owed[effect]
+            self._owed_names[_name(effect)] -= 1
+
+    def pass_over(self, call_id: str) -> None:
+        """A replayed step, or a cursor, stands for the effects within it."""
+        for effect in self._record.effects_within.get(call_id, ()):
+            self.meet(effect)
+
+    def arrive(self, call: Call) -> None:
+        if (position := self._record.furthest.get(call.id)) is not None:
+            self.come_back(call.strand, position, call.name)
+
+    def come_back(self, strand: calls.Strand, position: int, name: str = "") -> None:
+        strand.excused = max(strand.excused, position)
+        self._back = max(self._back, position)
+        self._back_at[name] = max(self._back_at.get(name, position), position)
+
+    @property
+    def has_anything_to_meet(self) -> bool:
+        return bool(self._owed or self._record.notices)
+
+    @property
+    def has_caught_up(self) -> bool:
+        return not self._owed or self._position(next(reversed(self._owed))) < self._back
+
+    def unmet(self) -> list[str]:
+        return [] if self.has_caught_up else [e for e in self._owed if self._position(e) >= self._back]
+
+    def unmet_doubts(self) -> list[Receipt]:
+        return [
+            each for each in self.made.values() if each.status == "in_doubt" and each.effect not in self._met
+        ]
+
+    def in_the_way(self, call: Call) -> list[str]:
+        """The receipts that the run must meet before this effect. With none, it may be made."""
+        if self.is_known(call.effect) or call.effect in self.voided:
+            return []
+        if not self.has_caught_up:
+            return self.unmet()
+        # That one strand is back where it stopped says nothing of another, which may repeat itself.
+        back = max(call.strand.excused, self._back_at.get(call.name, _BEFORE_ALL))
+        if self._owed_names[call.name] and back < self._back:
+            return [e for e in self._owed if _name(e) == call.name and self._position(e) >= back]
+        return []
+
+    def notices_repeated(self, call: Call) -> list[str]:
+        """Those that this new effect would make again under another key, from the same point of the run."""
+        if self.is_known(call.effect):
+            return []
+        return [
+            notice.effect
+            for notice in self._record.notices.values()
+            if _name(notice.effect) == call.name
+            and notice.effect in self.made
+            and not (notice.effect in self._met or notice.effect in self._record.excused)
+            and notice.place == source.place_of(call.site)
+            and (notice.after == call.previous or not self._is_behind(notice.after))
+        ]
+
+    def _is_behind(self, call_id: str) -> bool:
+        return bool(call_id) and (self._places.is_taken(call_id) or call_id in self._places.passed)
+
+    def led_to(self, call: Call) -> tuple[str, ...]:
+        """The outcomes that will belong to this effect. Its strand lets go of the results among them."""
+        strand = call.strand
+        results = [each for each in strand.results if _in_one_round(each, call)]
+        strand.results = []
+        answers = (each for each in strand.answers.values() if each.id not in self._followers)
+        return tuple(each.id for each in (*answers, *results))
+
+    def bind(self, call: Call, ids: Iterable[str]) -> None:
+        """The effect has been made, or may have been."""
+        self._met.add(call.effect)
+        self.meet(call.effect)
+        self._followers.update(dict.fromkeys(ids, call.effect))
+
+    def borrowed(self, call: Call, *, answers_in_loops_only: bool) -> list[str]:
+        """
+        The recorded outcomes that this new effect would take from another item, which the run has skipped.
+
+        An answer outside the effect's loop stands for the whole loop, once the run is back where it stopped.
+        """
+        if self.is_known(call.effect) or not self._followers:
+            return []
+        keys = set()
+        for answer in call.strand.answers.values():
+            is_single = _in_one_round(answer, call) or not (answers_in_loops_only or self.is_past(answer.id))
+            if is_single and self.is_anothers(answer.id):
+                keys.add(answer.id.rpartition(".")[0])
+        for result in () if answers_in_loops_only else call.strand.results:
+            is_alike = _name(self._followers.get(result.id, "")) == call.name
+            if is_alike and self.is_anothers(result.id) and _in_one_round(result, call):
+                keys.add(result.id.rpartition(".")[0])
+        found = self._followers if keys else ()
+        return [each for each in found if each.rpartition(".")[0] in keys and self.is_anothers(each)]
+
+    def is_anothers(self, call_id: str) -> bool:
+        """Whether an outcome led to an effect that this run has not come to."""
+        return call_id in self._followers and self._followers[call_id] not in self._met
+
+    def is_past(self, call_id: str) -> bool:
+        """Whether the run is back at a stop that came after the effect that this outcome led to."""
+        return self._position(self._followers.get(call_id, "")) < self._back
+
+
+def _in_one_round(earlier: Call, effect: Call) -> bool:
+    is_one_job = earlier.strand is effect.strand and effect.strand.parent is not None
+    return is_one_job or source.share_a_loop(earlier.site, effect.site)

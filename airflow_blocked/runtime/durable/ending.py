@@ -1,0 +1,143 @@
+"""The end of a run: what the task really comes to, and what its next run is to do differently."""
+
+from __future__ import annotations
+
+import logging
+from concurrent import futures
+
+from airflow.sdk.exceptions import AirflowRescheduleException
+
+from airflow_blocked.core.errors import ContinueAsNew, Waiting, find_blocked
+from airflow_blocked.core.replay import stops
+from airflow_blocked.core.replay.calls import Call
+from airflow_blocked.core.replay.journal import StopKind
+from airflow_blocked.core.states import Reason
+from airflow_blocked.provider.channel import LedgerRefused, is_server_down
+from airflow_blocked.runtime import failures
+from airflow_blocked.runtime.diagnosis import is_obstacle, outcome_of
+from airflow_blocked.runtime.durable import body, strands
+from airflow_blocked.runtime.durable.driving import reraise
+from airflow_blocked.runtime.durable.run import Run
+
+log = logging.getLogger("airflow_blocked")
+
+_MAX_CHAIN = 100
+
+
+def must_run_again(run: Run, error: BaseException | None) -> bool:
+    """Returns False if the code's result stands. Raises whatever else the task has come to."""
+    run.close()
+    try:
+        if error and (not run.is_orderly(error) or isinstance(error, LedgerRefused) or is_server_down(error)):
+            reraise(error)
+        futures.wait(list(run.unreceipted))
+    finally:
+        run.flights.threads.shutdown(wait=False)
+    with run.lock:
+        if run.must_start_over:
+            return True
+        has_finished = error is None or _means_done(error)
+        if has_finished and not run.holds:
+            if _rejects_trial(run, for_good=True):
+                return True
+            run.replay.accept_trial()
+            error = _unmet_doubt(run) or error
+        else:
+            sources = [] if error is None or has_finished else _sources(run, error)
+            if _stops(run, None if has_finished else error, sources):
+                return True
+            error = _held(run, sources) or error
+            if error and _sources(run, error):
+                run.launch.diagnosis.out_of_a_call = error
+    run.history.log_summary()
+    return False if error is None else reraise(error)
+
+
+def _means_done(error: BaseException) -> bool:
+    return isinstance(error, ContinueAsNew) or outcome_of(error) in ("succeeded", "skipped")
+
+
+def _rejects_trial(run: Run, *, for_good: bool) -> bool:
+    if is_blamed := bool(run.replay.blamed_on_trial()):
+        put_back(run, for_good=for_good)
+    return is_blamed
+
+
+def put_back(run: Run, *, for_good: bool) -> None:
+    suspects = run.replay.reject_trial(for_good=for_good)
+    names = ", ".join(sorted({call.name for call in run.replay.calls if call.id in suspects}))
+    log.info("The fresh result of %s goes against what has been done, so the old one is put back.", names)
+
+
+def _unmet_doubt(run: Run) -> Waiting | None:
+    """An earlier run has left it, and this one has not come to it."""
+    for receipt in () if run.replay.root.id == body.HOOKS else run.replay.path.unmet_doubts():
+        text = f"{receipt.title} began and left no receipt, and this run has ended without coming back to it."
+        return Waiting(Reason.POLICY_GUARDRAIL, text, ("effect", receipt.key))
+    return None
+
+
+def _held(run: Run, sources: list[Call]) -> BaseException | None:
+    """What the task comes to in place of what its code did."""
+    doubts = list(run.holds.doubts.values())
+    if not doubts or (wait := run.holds.first_wait()):
+        return wait if doubts else run.holds.first_wait()
+    if any(doubt.call in sources for doubt in doubts):
+        return None
+    doubt = min(doubts, key=lambda each: each.has_way_out)
+    can_retry = isinstance(doubt.error, Exception) or find_blocked(doubt.error)
+    return doubt.error if doubt.has_way_out and can_retry else doubt.wait
+
+
+def _sources(run: Run, error: BaseException) -> list[Call]:
+    """The calls that ``error`` came out of, or that it only restates."""
+    if id(error) in run.errors:
+        return run.errors[id(error)][1] if not isinstance(error, Waiting) else []
+    if isinstance(members := getattr(error, "exceptions", None), tuple):
+        return [call for member in members for call in _sources(run, member)]
+    behind: BaseException | None = error
+    for _ in range(_MAX_CHAIN):
+        if (behind := behind and (behind.__cause__ or behind.__context__)) is None:
+            break
+        if id(behind) in run.errors:
+            calls = run.errors[id(behind)][1]
+            # Code that goes on in an `except` block can fail for reasons of its own.
+            has_gone_on = calls[-1].strand.last is not calls[-1]
+            return calls if not has_gone_on or _shares_verdict(error, behind) else []
+    return []
+
+
+def _shares_verdict(error: BaseException, behind: BaseException) -> bool:
+    ours, theirs = (None if find_blocked(each) else failures.verdict_on(each) for each in (error, behind))
+    return bool(ours and theirs and ours.reason and ours.reason is theirs.reason)
+
+
+def _kind(run: Run, error: BaseException | None, sources: list[Call]) -> StopKind:
+    blocked = error and find_blocked(error)
+    if error is None or isinstance(blocked, Waiting) or (run.holds and not sources):
+        return "ours"
+    if outcome_of(error):
+        # A deferral to another method never comes back to these steps.
+        comes_back = getattr(error, "method_name", None) == "execute" or run.replay.root.id != body.BODY
+        return "own_wait" if comes_back or isinstance(error, AirflowRescheduleException) else "ours"
+    failure, _ = failures.describe(error, run.launch.node)
+    if failure.verdict.reason is Reason.CREDENTIAL_OR_PERMISSION_MISSING and not failure.verdict.missing:
+        return "login"
+    return "own_wait" if blocked else "obstacle" if is_obstacle(failure) else "own_error"
+
+
+def _stops(run: Run, error: BaseException | None, sources: list[Call]) -> bool:
+    """Write the stop down. True if it rests only on what was replayed, so that it is no news."""
+    replay, kind = run.replay, _kind(run, error, sources)
+    if _rejects_trial(run, for_good=kind in ("own_wait", "own_error")):
+        return True
+    if not (replay.calls or replay.cursors or run.record.stop):
+        return False
+    waiting = [*run.holds.calls, *(doubt.call for doubt in run.holds.doubts.values())]
+    raised_at = strands.site_of(find_blocked(error) or error) if error else ()
+    replay.stop(stop := stops.plan(replay, kind, raised_at, {*sources, *waiting}))
+    again = {
+        *(call.id for call in sources if call.id in stop.retry),
+        *(stop.refresh if kind == "login" else ()),
+    }
+    return not run.holds and any(call.replayed and call.id in again for call in replay.calls)
