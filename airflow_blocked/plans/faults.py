@@ -26,6 +26,7 @@ Code = Literal[
     "endless_wait",
     "retries_outlast_timeout",
     "dependency_inversion",
+    "unstable_key",
     "import_error",
 ]
 

@@ -1,7 +1,7 @@
 import json
 import sys
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
 
 import pytest
 
@@ -147,3 +147,116 @@ def test_nothing_to_check_is_no_success(tmp_path, lint):
         lint(tmp_path / "missing.yaml")[0],
         lint(ROOT / "dags", "--tools", "no:X")[0],
     ] == [2] * 3
+
+
+KEYS = """
+import datetime as dt, hashlib, os, random, secrets, time, uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from uuid import uuid4 as fresh
+import pendulum, requests
+from airflow.sdk import BaseOperator, timezone
+from airflow_blocked import effect, step
+
+@effect(key="{ref}")
+def pay(ref, note=None): pass
+@effect(key=lambda ref: f"r{ref}", undo=lambda ref: None)
+def refund(note, ref): pass
+@effect(key=lambda: fresh())
+def always(): pass
+@effect(key="{order[id]}")
+def ship(order): pass
+@effect(key=lambda order: order.id)
+def pack(order): pass
+@step
+def remembered(seed=None): return fresh()
+@dataclass
+class Order:
+    id: object
+    at: object
+class Shop:
+    @effect(key="{ref}")
+    def pay(self, ref): pass
+def new_ref(): return f"r{time.time_ns()}"
+def settle(ref, note=None): pay(ref, note)
+def uuid4(): return "only its spelling"
+def recurse(n): return recurse(n - 1) if n else 0
+"""
+UNSTABLE = [
+    "always()",
+    "pay(fresh().hex)",
+    "ref = f'{dt.datetime.now()}'; pay(ref)",
+    "pay(note=1, ref=str(dt.date.today()))",
+    "refund(1, pendulum.now().isoformat())",
+    "pay(timezone.utcnow())",
+    "pay(time.strftime('%H'))",
+    "pay('-'.join(['a', secrets.token_hex()]))",
+    "pay(hashlib.sha256(os.urandom(8)).hexdigest())",
+    "pay(random.randint(1, 9))",
+    "rng = random.Random(); pay(rng.random())",
+    "pay(uuid.uuid5(uuid.NAMESPACE_DNS, str(time.time())))",
+    "from uuid import uuid1 as one; pay(one())",
+    "import time as t; ref = 'a'; ref += str(t.time()); pay(ref)",
+    "settle(new_ref())",
+    "ref, note = fresh(), 1; pay(ref, note)",
+    "ref = fresh()\nif not ti: ref = 1\npay(ref)",
+    "for ref in [fresh() for _ in 'ab']: pay(ref)",
+    "for _, ref in zip(ti, list([fresh()])): pay(ref)",
+    "ship({'id': fresh()})",
+    "order = {}; order['id'] = fresh(); ship(order)",
+    "pack(Order(fresh(), 1))",
+    "Shop().pay(fresh())",
+    "ThreadPoolExecutor().submit(pay, fresh())",
+    "def inner(): pay(ref)\nref = fresh(); inner()",
+    "@effect(key='{ref}')\ndef local(ref): pass\nlocal(fresh())",
+    "from shop_effects import charge; charge(fresh())",
+]
+STABLE = [
+    "pay(remembered())",
+    "pay(remembered(time.time()).hex)",
+    "@step\ndef local(): return fresh()\npay(local())",
+    "pay(step(new_ref)())",
+    "pay(1, fresh()); refund(time.time(), 1); settle(1, new_ref())",
+    "pay(pay(1, fresh()))",
+    "pay(uuid.uuid5(uuid.NAMESPACE_DNS, 'a'))",
+    "pay(random.Random(7).random())",
+    "random.seed(7); pay(random.random())",
+    "pay(uuid4())",
+    "time = ti; pay(time.time())",
+    "pay(time.strftime('%H', time.gmtime(0))); pay(dt.datetime(2030, 1, 1))",
+    "ref = fresh(); ref = 1; pay(ref)",
+    "ref, note = 1, fresh(); pay(ref, note)",
+    "ship({'id': 1, 'at': time.time()}); pack(Order(1, at=time.time()))",
+    "for order in [{'id': 1, 'at': time.time()}]: pay(order.get('id'))",
+    "for n, order in enumerate(sorted([ti | {'at': time.time()}])): ship(order), pay(n)",
+    "for ref in requests.get('u', params={'t': time.time()}).json(): pay(ref)",
+    "import absent; pay(absent.ref(recurse(3)), *ti, **ti)",
+]
+
+
+def test_keys_that_come_from_a_clock_or_a_random_number(tmp_path, found):
+    (tmp_path / "shop_effects.py").write_text(
+        "from airflow_blocked import effect\n@effect(key='{ref}')\ndef charge(ref): pass"
+    )
+    source = KEYS + "with DAG('keys'):\n"
+    for number, body in enumerate(UNSTABLE + STABLE):
+        source += f"    def t{number}(ti):\n{indent(body, ' ' * 8)}\n    task.blockable(t{number})()\n"
+    findings = found(dag_file(tmp_path, source))
+    assert {code for _, code in findings} == {"unstable_key"}
+    assert {(UNSTABLE + STABLE)[int(node[1:])] for node, _ in findings} == set(UNSTABLE)
+
+
+def test_an_unstable_key_in_an_operator_or_a_tool_is_explained(tmp_path, lint):
+    source = """
+    class Payer(BaseOperator):
+        def execute(self, context): pay(self.ref())
+        def ref(self): return fresh()
+    with DAG("operator"):
+        Payer(task_id="payer")
+    planned = load_plan({"id": "planned", "nodes": [{"id": "node", "tool": "always"}]}, [always])
+    """
+    code, printed = lint(dag_file(tmp_path, KEYS + dedent(source)), "-o", "json")
+    said = {each["node"]: each["message"] for each in json.loads(printed)}
+    assert (code, set(said)) == (1, {"payer", "node"})
+    assert "effect pay comes from uuid.uuid4()" in said["payer"]
+    assert "@step" in said["payer"]

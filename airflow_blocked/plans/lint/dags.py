@@ -14,7 +14,7 @@ from airflow_blocked.operators.gate import GateOperator
 from airflow_blocked.operators.policy import policy_of
 from airflow_blocked.plans import checking, reading
 from airflow_blocked.plans.faults import Fault, Hints
-from airflow_blocked.plans.lint import reads, timing
+from airflow_blocked.plans.lint import keys, reads, timing
 from airflow_blocked.plans.node_operator import PlanNodeOperator
 from airflow_blocked.plans.stages import CheckPlanOperator, PlanResultsOperator
 from airflow_blocked.provider import tasks
@@ -38,11 +38,17 @@ def faults_of(dag: DAG, now: datetime) -> Iterator[Fault]:
         named = [source for code in _code_of(task, fields) for source in reads.in_function(code, dag.dag_id)]
         templates = [fields.get(name) for name in task.template_fields]
         yield from _of_reads(task, [*named, *reads.in_template(templates, dag.dag_id, environment)], hints)
+        for code in _code_of(task, fields):
+            yield from _of_keys(task, code)
+
+
+def _class_of(task: Any) -> type:
+    return task.operator_class if task.is_mapped else type(task)
 
 
 def _code_of(task: Any, fields: dict[str, Any]) -> list[Any]:
-    kind = task.operator_class if task.is_mapped else type(task)
-    own = [vars(base).get("execute") for base in kind.__mro__ if not base.__module__.startswith("airflow.")]
+    bases = _class_of(task).__mro__
+    own = [vars(base).get("execute") for base in bases if not base.__module__.startswith("airflow.")]
     return [fields.get("python_callable") or getattr(task, "python_callable", None), *own]
 
 
@@ -65,8 +71,18 @@ def _timing(task: Any, node: Node, now: datetime) -> Iterator[Fault]:
 def _of_plan_node(task: PlanNodeOperator, hints: Hints) -> Iterator[Fault]:
     spec = task.planned.node
     yield from _of_reads(task, list(reads.in_function(task.toolbox.tools[spec.tool], task.dag_id)), hints)
+    yield from _of_keys(task, task.toolbox.tools[spec.tool])
     if spec.ready:
         yield from _of_predicate(task, task.toolbox.tools[spec.ready.tool], hints)
+
+
+def _of_keys(task: Any, code: Any) -> Iterator[Fault]:
+    for effect, source in keys.unstable_in(code, _class_of(task)):
+        text = (
+            f"The key of effect {effect} comes from {source}, so a task that runs again would not know that "
+            "it has made the change. Make that value in a @step, and pass it to the effect."
+        )
+        yield Fault("unstable_key", task.task_id, text)
 
 
 def _of_predicate(task: Any, predicate: Any, hints: Hints) -> Iterator[Fault]:
