@@ -1,0 +1,1 @@
+"""Generated programs, interrupted at every point and compared with a run that nothing interrupted."""
