@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from datetime import datetime
+from decimal import Decimal
 
-from pydantic import BaseModel
+from msgspec.structs import asdict
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
 from airflow_blocked.core.checkpoint import Checkpoint
 from airflow_blocked.core.states import NodeState, Reason
-from airflow_blocked.ledger import blocks, lookup, nodes
+from airflow_blocked.ledger import blocks, call_history, lookup, nodes
 from airflow_blocked.ledger.queries.blocked import BlockRow, rows_of
 from airflow_blocked.ledger.queries.causes import probe_note
 from airflow_blocked.ledger.queries.effects import EffectRow, effect_rows
@@ -20,6 +22,8 @@ from airflow_blocked.ledger.queries.reach import Reach
 from airflow_blocked.ledger.queries.selection import Window
 from airflow_blocked.ledger.tables import Block, Event, Message, Node
 from airflow_blocked.ledger.transaction import Transaction
+
+_CALLS_SHOWN = 50
 
 
 class Wait(BaseModel):
@@ -32,6 +36,20 @@ class Wait(BaseModel):
     since: datetime
     ended_at: datetime | None
     outcome: str | None
+
+
+class CallLine(BaseModel):
+    """One call of a step, an effect or a wait, or several replays of one function in a row."""
+
+    at: datetime
+    name: str
+    kind: str
+    outcome: str
+    replayed: bool
+    count: int
+    seconds: float
+    cost: dict[str, Decimal]
+    note: str = Field(description="The type of its error, or why it was not remembered.")
 
 
 class NodeDetail(BaseModel):
@@ -52,6 +70,7 @@ class NodeDetail(BaseModel):
     undelivered: list[str]
     checkpoint: Checkpoint
     effects: list[EffectRow]
+    calls: list[CallLine]
     waits: list[Wait]
     history: list[HistoryLine]
 
@@ -80,6 +99,7 @@ def node_detail(tx: Transaction, reach: Reach, node: Node) -> NodeDetail:
         undelivered=[text for _, text in undelivered(tx, letters)],
         checkpoint=nodes.checkpoint(tx, node, block),
         effects=effect_rows(tx, reach, Window(MAX_HISTORY), node=node).effects if node.has_effects else [],
+        calls=[CallLine(**asdict(each)) for each in call_history.latest(tx, node, _CALLS_SHOWN)],
         waits=[
             Wait(
                 id=wait.public_id,
