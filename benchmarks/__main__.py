@@ -19,6 +19,7 @@ NAMES = (
     "overhead",
     "steps",
     "effects",
+    "waits",
     "parsing",
     "imports",
     "messages",

@@ -15,13 +15,14 @@ from harness.client import Client
 SIZES = SMALL, LARGE = 1_000, 10_000
 ROUNDS = 3
 PEERS = {"DBOS": dbos, "LangGraph": langgraph}
-#: Twice as fast as each, and a replay five times as fast as DBOS's.
-STEP_TARGET, REPLAY_TARGETS = 0.5, {"DBOS": 0.2, "LangGraph": 0.5}
+STEP_TARGETS, REPLAY_TARGETS = {"DBOS": 0.2, "LangGraph": 0.5}, {"DBOS": 0.1, "LangGraph": 0.5}
+#: How many steps are given the large argument.
+REVIEWS = 200
 
 
-def _ours(airflow: Client, count: int, measure: str) -> list[float]:
+def _ours(airflow: Client, count: int, measure: str, *, large: bool = False) -> list[float]:
     """Live, and replayed."""
-    dag_run = airflow.trigger("steps", count=count, trace=measure == "bytes")
+    dag_run = airflow.trigger("steps", count=count, trace=measure == "bytes", large=large)
     dag_run.wait()
     return [cost[measure] for cost in dag_run.xcom("loop", "costs")]
 
@@ -49,14 +50,16 @@ def run() -> list[Row]:
                 records.made.clear()
                 replayed[name, LARGE].append(1e3 * peer.replay("long", LARGE))
                 assert not records.made
+            live["ours", REVIEWS].append(1e3 * _ours(airflow, REVIEWS, "seconds", large=True)[0])
+            live["DBOS", REVIEWS].append(1e3 * peers["DBOS"].record(f"large {turn}", REVIEWS, large=True))
 
     def ours(samples: dict[tuple[str, int], list[float]]) -> dict[int, list[float]]:
         return {count: [1e3 * each for each in samples["ours", count]] for count in (SMALL, LARGE)}
 
     return [
         *(
-            Row(f"{SMALL:,} steps", peer, live["ours", SMALL], live[peer, SMALL], "ms", STEP_TARGET)
-            for peer in PEERS
+            Row(f"{SMALL:,} steps", peer, live["ours", SMALL], live[peer, SMALL], "ms", target)
+            for peer, target in STEP_TARGETS.items()
         ),
         *(
             Row(
@@ -68,6 +71,9 @@ def run() -> list[Row]:
                 target,
             )
             for peer, target in REPLAY_TARGETS.items()
+        ),
+        Row(
+            f"{REVIEWS} steps, each given 100 KB", "DBOS", live["ours", REVIEWS], live["DBOS", REVIEWS], "ms"
         ),
         growth("One step of {}: time", ours(live), "µs"),
         growth("One step of {}: time to replay", ours(replayed), "µs"),

@@ -7,8 +7,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_blocked import Retry, restore, save, step
 
-order = step(records.order)
-# The last step before an error is forgotten. This one stands in for the loop's.
+order, review = step(records.order), step(records.review)
+# The last step before an error is refreshed. This one stands in for the loop's.
 finish = step(lambda: None)
 
 with DAG("steps"):
@@ -21,7 +21,7 @@ with DAG("steps"):
         start = time.perf_counter()
         live = restore("live")  # Reads the journal.
         for number in range(dag_run.conf["count"]):
-            order(number)
+            review(number, records.DOCUMENT) if dag_run.conf["large"] else order(number)
         save("flushed", True)
         cost = {"seconds": time.perf_counter() - start, "bytes": tracemalloc.get_traced_memory()[1]}
         if live is None:

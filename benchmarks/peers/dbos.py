@@ -10,21 +10,21 @@ from dbos import DBOS, SetWorkflowID
 
 from benchmarks.dags import records
 
-order = DBOS.step()(records.order)
+order, review = DBOS.step()(records.order), DBOS.step()(records.review)
 
 
 @DBOS.workflow()
-def orders(count: int) -> float:
+def orders(count: int, large: bool) -> float:
     start = time.perf_counter()
     for number in range(count):
-        order(number)
+        review(number, records.DOCUMENT) if large else order(number)
     return time.perf_counter() - start
 
 
 class Loops:
-    def record(self, name: str, count: int) -> float:
+    def record(self, name: str, count: int, *, large: bool = False) -> float:
         with SetWorkflowID(name):
-            return orders(count)
+            return orders(count, large)
 
     def replay(self, name: str, count: int) -> float:
         # A fork after the last step runs the workflow from its top. Its copying of the steps is not timed.
