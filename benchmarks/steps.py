@@ -72,9 +72,7 @@ def run() -> list[Row]:
             )
             for peer, target in REPLAY_TARGETS.items()
         ),
-        Row(
-            f"{REVIEWS} steps, each given 100 KB", "DBOS", live["ours", REVIEWS], live["DBOS", REVIEWS], "ms"
-        ),
+        Row(f"{REVIEWS} steps, given 100 KB", "DBOS", live["ours", REVIEWS], live["DBOS", REVIEWS], "ms"),
         growth("One step of {}: time", ours(live), "µs"),
         growth("One step of {}: time to replay", ours(replayed), "µs"),
         growth("One step of {}: memory", peaks, "B"),

@@ -79,7 +79,7 @@ def erase(tx: Transaction, node_ids: Collection[int]) -> None:
     """Of nodes that would start anew if they ran again. Only their receipts and call history stay."""
     for table in (Batch, Cursor):
         tx.session.execute(delete(table).where(table.node_id.in_(node_ids)))
-    blank = {"has_journal": False, "journal_since": None}
+    blank = {"has_journal": False, "journal_since": None, "format1_input_hash": None}
     tx.session.execute(update(Node).where(Node.id.in_(node_ids), Node.has_journal).values(**blank))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import sys
 import time
@@ -28,6 +29,7 @@ def main() -> int:
     options = _parser().parse_args()
     # Airflow would log several lines for each run.
     os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "CRITICAL")
+    logging.disable(logging.WARNING)
     runner = backend.named(options.backend)
     if options.at is not None:
         trial = trials.run_one(generate(options.seed), runner, options.at)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -117,7 +116,6 @@ class _Ledger:
 
 class Modelled:
     def __init__(self) -> None:
-        logging.getLogger("airflow_blocked").setLevel(logging.ERROR)
         self._runs = 0
 
     def run(self, body: Callable[[], Any]) -> Ending:

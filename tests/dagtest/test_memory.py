@@ -16,13 +16,15 @@ def test_a_result_over_the_limit_is_refused_with_its_size(dags_test):
     assert "step big is 5,242,882 bytes, over the limit of 4,194,304" in tested.output
 
 
-def test_a_large_result_goes_to_object_storage(dags_test, service, tmp_path):
+def test_a_large_result_goes_to_object_storage_encrypted(dags_test, service, tmp_path):
     service.script("/work", throttled(600), 200)
     assert (
         dags_test("memory.large_result", result_storage=f"file://{tmp_path}", skip_time=True).exit_code == 0
     )
     assert (len(service.calls("/big")), len(service.calls("/work"))) == (1, 2)
-    assert [path.stat().st_size for path in tmp_path.rglob("*.json")] == [5_242_882]
+    (stored,) = (path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert len(stored) > 5 * 2**20
+    assert b"x" * 16 not in stored
 
 
 def test_generations_follow_one_another_in_the_one_run(dags_test, service):

@@ -111,3 +111,24 @@ def test_the_ledger_keeps_only_the_last_value_of_a_cursor_that_grows(airflow, st
     assert run.wait() == "success"
     first, second = service.calls("/work")
     assert first.query == second.query
+
+
+def test_the_history_of_its_calls_outlasts_a_tasks_success(airflow, start, service):
+    service.script("/work", throttled(3600), 200)
+    run = start("replay_tokens")
+    run.wait_parked()
+    airflow.cli("resume", *run.ids, "work")
+    assert run.wait() == "success"
+    run.until(lambda: run.show("work")["state"] == "succeeded", "the ledger to hear of it")
+    calls = run.show("work")["calls"]
+    assert [call["replayed"] for call in calls if call["kind"] == "effect"] == [False, True]
+    assert ["ledger_lines" in call["note"] for call in calls if call["name"] == "add_up"] == [True, True]
+
+
+def test_only_a_receipt_can_be_voided(airflow, start, service):
+    run = start("replay_fixed_key")
+    assert run.wait() == "success"
+    (receipt,) = airflow.blocked("effects", "-d", run.dag_id, "-r", run.run_id)
+    first, second = (airflow.request("POST", f"/blocked/api/effects/{receipt['id']}/redo") for _ in range(2))
+    assert (first.status_code, second.status_code) == (200, 409)
+    assert "no receipt to void" in second.text

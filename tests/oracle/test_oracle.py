@@ -25,6 +25,14 @@ def test_interrupted_programs_are_safe_and_need_nobody(first):
             assert trial.verdict == "fine", report.show(trial, "simulate")
 
 
+@pytest.mark.parametrize("first", range(100, 220, 30))
+def test_so_they_are_on_the_rules_alone(first):
+    backend = named("rules")
+    for seed in range(first, first + 30):
+        for trial in trials.run_all(generate(seed), backend, points=8):
+            assert trial.verdict == "fine", report.show(trial, "rules")
+
+
 class Killed(BaseException):
     pass
 

@@ -13,10 +13,12 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from airflow_blocked.core.replay.journal import Kind, Outcome, Status
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 
 #: Begins the key of a strand.
 STRAND = "~"
+#: Of a call's key, in hex digits. Among a million calls, two are equal by chance once in 10**17 tasks.
+KEY_LENGTH = 24
 
 
 @dataclass(eq=False, slots=True)

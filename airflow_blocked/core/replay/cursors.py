@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from airflow_blocked.core.replay import source
+from airflow_blocked.core.replay import sites
 from airflow_blocked.core.replay.calls import Call, Strand
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 
 
 class Cursors:
@@ -34,7 +34,7 @@ class Cursors:
         reader, start = self._restored[key]
         while strand.parent and len(site) == len(strand.site):
             strand = strand.parent  # It was started only to make this call.
-        region = source.skipped_by_cursor(site, len(strand.site))
+        region = sites.skipped_by_cursor(site, len(strand.site))
         begun = self._begun[start:]
         if region:
             self._restored[key] = reader, len(self._begun)

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from airflow_blocked.core.fingerprint import PLAIN, digest
-from airflow_blocked.core.replay import clients, source
+from airflow_blocked.core.replay import clients
+from airflow_blocked.core.replay.code import code_digest
 
 MAX_DEPTH = 200
 #: The attributes by which the wrapper of a step or an effect is known.
@@ -196,7 +197,7 @@ class _Reader:
     def function(self, value: FunctionType, depth: int) -> str:
         if mark := getattr(value, STEP_MARK, None) or getattr(value, EFFECT_MARK, None):
             return self.text([mark.name, mark.arguments.made_with()], depth)
-        code = source.code_digest(value.__code__)
+        code = code_digest(value.__code__)
         # To edit a helper changes no key, as with one that is global. A lambda has nothing but its code.
         self.private[0].append(code)
         name = code if value.__name__ == "<lambda>" else value.__qualname__

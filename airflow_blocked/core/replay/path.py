@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from airflow_blocked.core.protocol import Receipt
-from airflow_blocked.core.replay import calls, source
+from airflow_blocked.core.replay import calls, sites
 from airflow_blocked.core.replay.calls import Call
 from airflow_blocked.core.replay.places import Places
 from airflow_blocked.core.replay.record import Record
@@ -111,7 +111,7 @@ class Path:
             if _name(notice.effect) == call.name
             and notice.effect in self.made
             and not (notice.effect in self._met or notice.effect in self._record.excused)
-            and notice.place == source.place_of(call.site)
+            and notice.place == sites.place_of(call.site)
             and (notice.after == call.previous or not self._is_behind(notice.after))
         ]
 
@@ -123,6 +123,7 @@ class Path:
         strand = call.strand
         results = [each for each in strand.results if _in_one_round(each, call)]
         strand.results = []
+        strand.answers = {key: each for key, each in strand.answers.items() if not self._is_used(each.id)}
         answers = (each for each in strand.answers.values() if each.id not in self._followers)
         return tuple(each.id for each in (*answers, *results))
 
@@ -156,6 +157,9 @@ class Path:
         """Whether an outcome led to an effect that this run has not come to."""
         return call_id in self._followers and self._followers[call_id] not in self._met
 
+    def _is_used(self, call_id: str) -> bool:
+        return self._followers.get(call_id) in self._met
+
     def is_past(self, call_id: str) -> bool:
         """Whether the run is back at a stop that came after the effect that this outcome led to."""
         return self._position(self._followers.get(call_id, "")) < self._back
@@ -163,4 +167,4 @@ class Path:
 
 def _in_one_round(earlier: Call, effect: Call) -> bool:
     is_one_job = earlier.strand is effect.strand and effect.strand.parent is not None
-    return is_one_job or source.share_a_loop(earlier.site, effect.site)
+    return is_one_job or sites.share_a_loop(earlier.site, effect.site)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from airflow_blocked.core.replay import source
+from airflow_blocked.core.replay import sites
 from airflow_blocked.core.replay.calls import Call
 from airflow_blocked.core.replay.journal import Stop
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 
 
 class Progress:
@@ -28,7 +28,7 @@ class Progress:
 
     def _is_where_it_blocked(self, call: Call) -> bool:
         """The call that blocked may have another input in each run."""
-        place = source.place_of(call.site)
+        place = sites.place_of(call.site)
         is_alone = not (call.scope.call or call.strand.parent)
         return is_alone and self._stop is not None and self._stop.place[: len(place)] == place
 
@@ -38,7 +38,7 @@ class Progress:
         self._moved_cursors.add(key)
         if has_made_a_round or self._stop is None:
             return True
-        for saved, stopped in zip(source.place_of(site), self._stop.place, strict=False):
+        for saved, stopped in zip(sites.place_of(site), self._stop.place, strict=False):
             if saved != stopped:
                 return saved[0] == stopped[0] and saved[1] > stopped[1]
         return False

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from itertools import groupby
 
-from airflow_blocked.core.replay import calls, source
+from airflow_blocked.core.replay import calls, sites
 from airflow_blocked.core.replay.calls import Call
 from airflow_blocked.core.replay.journal import StopKind
 from airflow_blocked.core.replay.replay import Replay
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 
 #: Calls of one function in a row, such as polls of several jobs, are refreshed together up to this many.
 _GROUP = 32
@@ -51,7 +51,7 @@ def chosen(
         def can_be_tried(call: Call) -> bool:
             """A trial cannot check a fresh result against changes that the run does not come to."""
             is_unchecked = call.replayed and record.positions.get(call.id, -1) < unseen
-            return not (is_unchecked or precedes_a_cursor(replay, call)) or source.decides(
+            return not (is_unchecked or precedes_a_cursor(replay, call)) or sites.decides(
                 call.site, raised_at
             )
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from airflow_blocked.core.protocol import Receipt
-from airflow_blocked.core.replay import calls, source
+from airflow_blocked.core.replay import calls, sites
 from airflow_blocked.core.replay.calls import Call, Scope, Strand
 from airflow_blocked.core.replay.cursors import Cursors
 from airflow_blocked.core.replay.journal import (
@@ -28,7 +28,7 @@ from airflow_blocked.core.replay.path import Path
 from airflow_blocked.core.replay.places import Places
 from airflow_blocked.core.replay.progress import Progress
 from airflow_blocked.core.replay.record import Record
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 
 
 class Replay:
@@ -80,7 +80,7 @@ class Replay:
 
     def _is_left_behind(self, call_id: str, site: Site) -> bool:
         """Whether a result is that of an equal call elsewhere, in a round that the run has skipped."""
-        place, (stem, _, number) = source.checksum_of(site), call_id.rpartition(".")
+        place, (stem, _, number) = sites.checksum_of(site), call_id.rpartition(".")
         outcomes = self.record.outcomes
         if call_id not in outcomes or outcomes[call_id].place == place:
             return False
@@ -122,7 +122,7 @@ class Replay:
         return self.progress.by_call(call)
 
     def remember(self, call: Call, outcome: Outcome) -> None:
-        old, outcome.place = call.recorded, source.checksum_of(call.site)
+        old, outcome.place = call.recorded, sites.checksum_of(call.site)
         if call.scope.call and call.kind == "step":
             self.inner_steps[call.id] = outcome.paid
         if old is None or old.status == "pending" or call.kind != "step":

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from airflow_blocked.core.replay import refreshing, source
+from airflow_blocked.core.replay import refreshing, sites
 from airflow_blocked.core.replay.calls import Call
 from airflow_blocked.core.replay.journal import Notice, Stop, StopKind
 from airflow_blocked.core.replay.replay import Replay
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 
 #: A run that comes back to any of this many calls before a stop of its own has caught up.
 _TAIL = 32
@@ -28,8 +28,16 @@ def plan(replay: Replay, kind: StopKind, raised_at: Site, sources: Collection[Ca
     if kind != "ours" and not sources:
         since = max((call.ended for call in changes), default=0)
         furthest += [call for call in made if call.ended >= since and call.status][-_TAIL:]
+    if not path.has_caught_up:
+        furthest = []
+    elif all(call.replayed for call in changes):
+        # A long wait stops at the same calls again and again.
+        latest = max(
+            (record.positions[effect] for effect in path.made if effect in record.intents), default=-1
+        )
+        furthest = [call for call in furthest if record.furthest.get(call.id, -1) <= latest]
 
-    place, before = source.place_of(raised_at), record.stop
+    place, before = sites.place_of(raised_at), record.stop
     count = 1
     if before and (before.kind, before.place) == (kind, place) and all(call.replayed for call in changes):
         count += before.count
@@ -39,7 +47,7 @@ def plan(replay: Replay, kind: StopKind, raised_at: Site, sources: Collection[Ca
         place=place,
         blocked=tuple(call.id for call in sources),
         last=last.id if last else "",
-        furthest=tuple(dict.fromkeys(call.id for call in furthest)) if path.has_caught_up else (),
+        furthest=tuple(dict.fromkeys(call.id for call in furthest)),
         retry=tuple(call.id for call in retried if not (call in sources and _was_refreshed(call))),
         refresh=refreshing.chosen(replay, kind, count, raised_at, sources, unseen),
         notices=tuple(notice for notice in notices if notice.effect not in record.notices),
@@ -80,13 +88,13 @@ def _notices(made: Sequence[Call], raised_at: Site) -> list[Notice]:
     found, later = [], set[Site]()
     for call in reversed(made):
         if call.effect and call.status == "returned":
-            branch = source.aside(call.site) if len(later) < _TAIL else None
+            branch = sites.aside(call.site) if len(later) < _TAIL else None
             looked_at = by_id[call.previous].site if call.previous in by_id else None
             is_aside = (
                 branch and raised_at not in branch and all(s in branch or s == looked_at for s in later)
             )
-            if is_aside or source.leads_only_to(call.site, raised_at):
-                found.append(Notice(call.effect, source.place_of(call.site), call.previous))
+            if is_aside or sites.leads_only_to(call.site, raised_at):
+                found.append(Notice(call.effect, sites.place_of(call.site), call.previous))
         if call.scope.call is None:
             later.add(call.site)
     return found
@@ -138,7 +146,7 @@ def _next_rounds(made: Sequence[Call]) -> dict[Call, Call]:
 
 
 def _is_replaced(error: Call, later: Sequence[Call], next_round: Call | None) -> bool:
-    loop = source.loop_over_every_item(error.site) if next_round else None
+    loop = sites.loop_over_every_item(error.site) if next_round else None
     own = set(error.strand.lineage())
     for change in later:
         if change.began < error.ended:

@@ -12,7 +12,8 @@ from typing import Any
 from airflow_blocked.core import values
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.fingerprint import PLAIN
-from airflow_blocked.core.replay import clients, inputs, source
+from airflow_blocked.core.replay import clients, inputs
+from airflow_blocked.core.replay.code import attributes_used
 from airflow_blocked.core.replay.inputs import Reading
 from airflow_blocked.provider.stand_ins import is_operator, stand_in
 from airflow_blocked.runtime import calling
@@ -145,7 +146,7 @@ class Arguments:
     def _state(self, owner: Any) -> dict[str, Any] | None:
         """The attributes that the method can reach. ``None`` if its object is to be read whole."""
         kind: Any = type(owner)
-        used = source.attributes_used(kind, self._function)
+        used = attributes_used(kind, self._function)
         if is_operator(owner):
             used = used or frozenset()
         elif stand_in(owner) or not inputs.is_read_by_attributes(kind):

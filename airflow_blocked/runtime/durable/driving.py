@@ -14,8 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from airflow_blocked.core.replay.source import Site
-from airflow_blocked.runtime import calling
+from airflow_blocked.core.replay.sites import Site
 from airflow_blocked.runtime.durable import strands
 from airflow_blocked.runtime.durable.strands import Here
 
@@ -95,11 +94,6 @@ def _meet(need: Pause | Blocking | Invoke) -> Any:
         return False
     futures.wait([need.wake or futures.Future()], need.seconds)
     return True
-
-
-def finishing(work: Callable[[], Any]) -> Callable[[], Any]:
-    """For a function that may be async, though the call that needs it is not."""
-    return lambda: calling.finished(work())
 
 
 class Flights:

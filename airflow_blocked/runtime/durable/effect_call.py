@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import sys
+import threading
 import time
 from collections.abc import Sized
 from concurrent.futures import Future
@@ -18,7 +19,7 @@ from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.errors import Waiting
 from airflow_blocked.core.fingerprint import digest, fingerprint
 from airflow_blocked.core.protocol import BeginEffect, EndEffect, Turn
-from airflow_blocked.core.replay.calls import Call
+from airflow_blocked.core.replay.calls import KEY_LENGTH, Call
 from airflow_blocked.core.replay.journal import Outcome
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
@@ -29,7 +30,6 @@ from airflow_blocked.runtime.durable.driving import Blocking, Ending, Invoke, Lo
 from airflow_blocked.runtime.durable.effect_input import EffectInput
 from airflow_blocked.runtime.durable.effect_spec import KEY_ARGUMENT, EffectSpec
 from airflow_blocked.runtime.durable.holds import Doubt
-from airflow_blocked.runtime.durable.steps import KEY_LENGTH
 from airflow_blocked.runtime.durable.strands import Here
 
 log = logging.getLogger("airflow_blocked")
@@ -144,7 +144,7 @@ class EffectCall:
 
     def _begin(self, call: Call, receipted: Future[None]) -> Logic[Turn | Waiting]:
         """Write the intent, unless the change has been made, or may not be."""
-        run, spec, command = self._run, self._spec, self._command()
+        run, command = self._run, self._command()
         if not divergence.is_clear(run, call):
             turn = yield Blocking(partial(self._ask, call, replace(command, dry=True, undo_arguments=None)))
             if turn.move == "replay":
@@ -162,7 +162,7 @@ class EffectCall:
             run.check_open()
             self._after = run.replay.reach(call, is_made=False)
             run.live.add(call)
-            if not spec.is_async or call.strand.parent:
+            if threading.current_thread() is not run.thread:
                 run.unreceipted.add(receipted)
         turn = yield Blocking(partial(self._take_turn, call, command), commits=True)
         if turn is None:

@@ -13,7 +13,7 @@ from airflow_blocked.core import values
 from airflow_blocked.core.codec import module_name
 from airflow_blocked.core.effects import IDEMPOTENCY_WINDOW
 from airflow_blocked.core.fingerprint import fingerprint
-from airflow_blocked.core.replay import source
+from airflow_blocked.core.replay.code import code_digest
 from airflow_blocked.core.replay.inputs import EFFECT_MARK, Reading
 from airflow_blocked.core.values import Duration
 from airflow_blocked.runtime import calling
@@ -79,7 +79,7 @@ class EffectSpec:
     @cached_property
     def as_input(self) -> dict[str, Reading]:
         """What every call of it is given. One that has a ``name`` may be renamed and moved."""
-        code = source.code_digest(getattr(inspect.unwrap(self.function), "__code__", self.function.__code__))
+        code = code_digest(getattr(inspect.unwrap(self.function), "__code__", self.function.__code__))
         itself = {"the function": Reading("" if self._is_named else self._home, self._home + code)}
         return {**itself, **self.arguments.fixed}
 

@@ -15,7 +15,7 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.provider.channel import LedgerRefused, is_server_down
 from airflow_blocked.runtime import failures
 from airflow_blocked.runtime.diagnosis import is_obstacle, outcome_of
-from airflow_blocked.runtime.durable import body, strands
+from airflow_blocked.runtime.durable import body, errors, strands
 from airflow_blocked.runtime.durable.driving import reraise
 from airflow_blocked.runtime.durable.run import Run
 
@@ -101,15 +101,21 @@ def _sources(run: Run, error: BaseException) -> list[Call]:
             break
         if id(behind) in run.errors:
             calls = run.errors[id(behind)][1]
-            # Code that goes on in an `except` block can fail for reasons of its own.
-            has_gone_on = calls[-1].strand.last is not calls[-1]
-            return calls if not has_gone_on or _shares_verdict(error, behind) else []
+            return (
+                calls if _restates(error, behind, has_gone_on=calls[-1].strand.last is not calls[-1]) else []
+            )
     return []
 
 
-def _shares_verdict(error: BaseException, behind: BaseException) -> bool:
-    ours, theirs = (None if find_blocked(each) else failures.verdict_on(each) for each in (error, behind))
-    return bool(ours and theirs and ours.reason and ours.reason is theirs.reason)
+def _restates(error: BaseException, behind: BaseException, *, has_gone_on: bool) -> bool:
+    """Code that goes on in an ``except`` block can fail for reasons of its own."""
+    if find_blocked(error):
+        return not has_gone_on
+    with errors.alone(error, behind):
+        if error.__cause__ is not behind and failures.verdict_on(error):
+            return False
+    verdict = failures.verdict_on(error)
+    return not has_gone_on or bool(verdict and verdict.reason)
 
 
 def _kind(run: Run, error: BaseException | None, sources: list[Call]) -> StopKind:

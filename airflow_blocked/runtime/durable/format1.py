@@ -34,14 +34,14 @@ from airflow_blocked.core.protocol import JournalPage
 from airflow_blocked.core.replay import inputs
 from airflow_blocked.core.replay.calls import Call, Strand
 from airflow_blocked.core.replay.journal import Imported, Mark, Outcome
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 from airflow_blocked.provider import stand_ins
 from airflow_blocked.runtime import inputs as task_inputs
 
 if TYPE_CHECKING:
     from airflow_blocked.runtime.durable.effect_spec import EffectSpec
     from airflow_blocked.runtime.durable.run import Run
-    from airflow_blocked.runtime.durable.steps import StepSpec
+    from airflow_blocked.runtime.durable.step_spec import StepSpec
 
 #: What happened; the step that it happened within, or for a cursor the loop; the step or cursor; its place in
 #: the order in which calls began; the value.

@@ -22,7 +22,7 @@ from airflow_blocked.core.replay.journal import Kind, Outcome, Status
 from airflow_blocked.core.replay.order import Order
 from airflow_blocked.core.replay.record import Record
 from airflow_blocked.core.replay.replay import Replay
-from airflow_blocked.core.replay.source import Site
+from airflow_blocked.core.replay.sites import Site
 from airflow_blocked.core.replay.spending import Reservations
 from airflow_blocked.provider import runner
 from airflow_blocked.runtime import launches
@@ -90,7 +90,7 @@ class Run:
 
     def __init__(self, launch: Launch) -> None:
         self.launch, self.client, self.pid = launch, launch.client, os.getpid()
-        self.lock = threading.RLock()
+        self.lock, self.thread = threading.RLock(), threading.current_thread()
         page = self.client.read_journal()
         self.record = record = Record(entry for batch in page.batches for entry in journal.read(batch))
         self.replay = Replay(record, page.receipts, launch.root or "", self.client.buffer.write)

@@ -99,9 +99,7 @@ def spend(**amounts: float | Decimal) -> None:
         launch.client.buffer.charge(checked)
         return
     # A thread that was there before the task may be working for any call.
-    is_stranger = (
-        at is at.run.top and at.run.live and threading.current_thread() is not threading.main_thread()
-    )
+    is_stranger = at is at.run.top and at.run.live and threading.current_thread() is not at.run.thread
     if not (at.scope.call or at.inside or is_stranger):
         raise RuntimeError("spend works only inside a step or an effect, so that a replay charges nothing.")
     can_stop = not (at.inside or runner.holds_up_a_request())

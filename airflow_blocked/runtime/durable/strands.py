@@ -16,7 +16,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_blocked.core.replay.calls import Scope
-from airflow_blocked.core.replay.source import Frame, Site
+from airflow_blocked.core.replay.sites import Frame, Site
 
 if TYPE_CHECKING:
     from airflow_blocked.runtime.durable.run import Run

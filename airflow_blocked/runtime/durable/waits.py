@@ -14,7 +14,8 @@ from airflow_blocked.core import values
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.errors import Waiting, WaitTimeout
 from airflow_blocked.core.fingerprint import digest
-from airflow_blocked.core.replay import inputs, source
+from airflow_blocked.core.replay import inputs
+from airflow_blocked.core.replay.code import code_digest
 from airflow_blocked.core.replay.journal import Outcome
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import moment, span
@@ -22,7 +23,7 @@ from airflow_blocked.core.values import Duration
 from airflow_blocked.provider.stand_ins import stand_in
 from airflow_blocked.runtime import calling, launches
 from airflow_blocked.runtime.durable import results
-from airflow_blocked.runtime.durable.driving import AsyncDriver, Ending, Invoke, Logic, drive, finishing
+from airflow_blocked.runtime.durable.driving import AsyncDriver, Ending, Invoke, Logic, drive
 from airflow_blocked.runtime.durable.run import here_for
 from airflow_blocked.runtime.durable.strands import Here
 
@@ -97,7 +98,7 @@ def wait_until(
     )
     if inspect.iscoroutinefunction(predicate) and asyncio._get_running_loop():
         return AsyncDriver(wait.at).drive(wait.logic(predicate))  # type: ignore[return-value]
-    return drive(wait.logic(finishing(predicate)))  # type: ignore[no-any-return]
+    return drive(wait.logic(lambda: calling.finished(predicate())))  # type: ignore[no-any-return]
 
 
 class _WaitUntil:
@@ -108,9 +109,7 @@ class _WaitUntil:
         function: Any = getattr(predicate, "func", predicate)
         self._name = getattr(function, "__name__", type(function).__name__)
         is_lambda = self._name == "<lambda>" and inspect.isfunction(function)
-        self._key = digest(
-            f"wait_until {source.code_digest(function.__code__) if is_lambda else self._name}"
-        )[:16]
+        self._key = digest(f"wait_until {code_digest(function.__code__) if is_lambda else self._name}")[:16]
 
     def _subject(self) -> str:
         """What the body has handed it. What lies outside the task is its answer, and so may change."""
