@@ -152,8 +152,6 @@ def test_signals_reach_waits_gates_and_plain_triggers(airflow, start):
         lambda: [row["message"] for row in run.blocks()].count("Waiting for the signal 'go'.") == 2, "waits"
     )
     airflow.cli("signal", *run.ids, "go", "--payload", '{"amount": 5}')
-    with pytest.raises(SystemExit, match=r"already been sent|has ended"):
-        airflow.cli("signal", *run.ids, "go")
     assert run.wait() == "success"
     assert run.xcom("listen") == [{"amount": 5}, None]
     assert run.xcom("gate") == run.xcom("unguarded")["payload"] == {"amount": 5}

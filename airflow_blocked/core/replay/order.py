@@ -7,16 +7,13 @@ from collections import Counter, defaultdict, deque
 
 from airflow_blocked.core.replay import calls
 from airflow_blocked.core.replay.calls import Call, Strand
-from airflow_blocked.core.replay.journal import Outcome
-from airflow_blocked.core.replay.record import Record
 from airflow_blocked.core.replay.replay import Replay
 
 #: The seconds that a call waits for one before it: while that one's strand runs, and if there is none.
 _PATIENCE, _BRIEF = 2.0, 0.05
-#: The first few of a race are kept this far apart, so that the code which waits for them sees each alone.
-_GAP, _LEADERS, _GAPS_IN_ALL = 0.02, 3, 2.0
-#: That is enough on an event loop, and for threads that ended as good as together.
-_SMALL_GAP = 0.001
+#: The first few of a race are kept apart, so that the code which waits for them sees each alone.
+_LEADERS, _GAPS_IN_ALL = 3, 2.0
+_THREAD_GAP, _TASK_GAP = 0.02, 0.001
 
 
 def arrival(call_id: str) -> str:
@@ -28,53 +25,46 @@ class _Level:
     """The events within one step, or within the body."""
 
     def __init__(self) -> None:
-        self.queue: deque[str] = deque()
+        #: By the number of the run in which they first happened.
+        self.queues: dict[int, deque[str]] = defaultdict(deque)
         self.moved_at = 0.0
         self.moved_tick = 0
         #: The strand that was last given a result, until it does something else.
         self.busy: Strand | None = None
+        #: Since a strand last started: how many events there have been, and whether one was a replay.
         self.since_start = 0
-        #: Whether a result has been replayed since a strand last started.
         self.has_replayed = False
 
 
 class Order:
-    """Times are seconds on any one clock."""
+    """Times are seconds on any one clock. A method that moves it on returns the events that are next."""
 
-    def __init__(self, record: Record, replay: Replay, now: float) -> None:
-        self._places = replay.places
+    def __init__(self, replay: Replay, now: float) -> None:
+        record, self._places = replay.record, replay.places
         self._levels: dict[str, _Level] = defaultdict(_Level)
         self._alive: Counter[str] = Counter()
-        #: The events that are still to come, with the number of the run that each first happened in.
+        #: The events that are still to come, with their runs.
         self._pending: dict[str, int] = {}
-        self._has_events = False
         self._patience, self._gaps_left, self._began = _PATIENCE, _GAPS_IN_ALL, now
-        if not any(f"/{calls.STRAND}" in each for each in record.outcomes):
+        #: No call has raced in an earlier run, so none need wait.
+        self.is_idle = not any(f"/{calls.STRAND}" in each for each in record.outcomes)
+        if self.is_idle:
             return
+        positions, made = record.positions, replay.path.made
         events = [
-            (record.positions[each], each)
-            for each, outcome in record.outcomes.items()
-            if outcome.status != "pending"
+            (positions[call], call) for call, each in record.outcomes.items() if each.status != "pending"
         ]
-        made = (each for each in record.intents.values() if each.effect in replay.path.made)
-        events += [(record.positions[each.effect], arrival(each.id)) for each in made]
+        events += [(positions[e], arrival(each.id)) for e, each in record.intents.items() if e in made]
         for position, event in sorted(events):
-            self._levels[calls.level_of(event)].queue.append(event)
-            self._pending[event] = bisect(record.stop_positions, position)
-            self._has_events = True
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether no call raced in an earlier run."""
-        return not self._has_events
+            self._pending[event] = run = bisect(record.stop_positions, position)
+            self._levels[calls.level_of(event)].queues[run].append(event)
 
     def start(self, lane: str, now: float) -> None:
         self._alive[lane] += 1
         level = self._levels[calls.level_of(f"{lane}/")]
         level.moved_at, level.since_start, level.has_replayed = now, 0, False
 
-    def end(self, lane: str, strand: Strand, now: float) -> str | None:
-        """Returns the event that is next."""
+    def end(self, lane: str, strand: Strand, now: float) -> list[str]:
         self._alive[lane] -= 1
         level = self._levels[calls.level_of(f"{lane}/")]
         if level.busy is strand:
@@ -85,14 +75,14 @@ class Order:
         del self._alive[lane]  # Another strand may take it over.
         self._alive[to] += 1
 
-    def move_on(self, call_id: str, strand: Strand) -> str | None:
+    def move_on(self, call_id: str, strand: Strand) -> list[str]:
         level = self._levels[calls.level_of(call_id)]
         if level.busy is strand:
             level.busy = None
-        return self._head(level)
+        return self._heads(level)
 
-    def happen(self, event: str, call: Call, tick: int, now: float) -> tuple[float, str | None]:
-        """Returns the seconds since the event before it, and the event that is next."""
+    def happen(self, event: str, call: Call, tick: int, now: float) -> tuple[float, list[str]]:
+        """Returns the seconds since the event before it too."""
         level = self._levels[calls.level_of(event)]
         gap = now - level.moved_at
         self._pending.pop(event, None)
@@ -100,63 +90,75 @@ class Order:
         level.busy = call.strand if event == call.id and call.strand.parent else None
         level.since_start += 1
         level.has_replayed = level.has_replayed or call.replayed
-        return gap, self._head(level)
+        return gap, self._heads(level)
 
-    def _head(self, level: _Level) -> str | None:
-        while level.queue:
-            head = level.queue[0]
-            lane = calls.scope_of(head)
-            is_gone = self._alive.get(lane, 1) <= 0 or any(
-                each in self._places.passed for each in calls.path_of(head.removesuffix("<"))
-            )
-            if head in self._pending and not is_gone:
+    def _heads(self, level: _Level) -> list[str]:
+        return [head for run in list(level.queues) if (head := self._head(level, run))]
+
+    def _head(self, level: _Level, run: int) -> str | None:
+        queue = level.queues[run]
+        while queue:
+            head = queue[0]
+            has_ended = self._alive.get(calls.scope_of(head), 1) <= 0
+            is_passed = not self._places.passed.isdisjoint(calls.path_of(head.removesuffix("<")))
+            if head in self._pending and not (has_ended or is_passed):
                 return head
-            self._pending.pop(level.queue.popleft(), None)
+            self._pending.pop(queue.popleft(), None)
+        del level.queues[run]
         return None
 
     def wait(self, call: Call, now: float) -> float:
         """The most seconds to wait before asking again. At zero the call may return."""
-        level = self._levels[calls.level_of(call.id)]
-        recorded = call.recorded if call.id in self._pending else None
-        if call.recorded and call.recorded.status != "pending" and not recorded:
+        level, run = self._levels[calls.level_of(call.id)], self._pending.get(call.id)
+        if run is None and call.recorded and call.recorded.status != "pending":
             return 0
-        while (head := self._head(level)) and head != call.id:
-            lane = calls.scope_of(head)
-            if not f"{call.scope.id}/".startswith(f"{lane}/"):
-                is_running = any(self._alive.get(each) for each in calls.path_of(lane))
-                if (left := self._patience_left(level, call, is_running, now)) > 0:
-                    return left
-            elif recorded and lane != call.scope.id:
-                if self._pending[head] != self._pending[call.id]:
-                    break  # What its parent did in another run was no answer to this race.
-                if (
-                    level.moved_tick > call.strand.born
-                    and (left := self._patience_left(level, call, True, now)) > 0
-                ):
-                    return left
-            if not recorded:
-                break  # It has no place in the order, so it cannot tell that this event will never come.
+        # A call that had not ended in an earlier run has lost to those beside it that had.
+        for earlier in [each for each in level.queues if run is None or each < run]:
+            head = self._head(level, earlier)
+            if (
+                head
+                and not _is_within(call, head)
+                and (left := self._patience_left(level, call, head, now)) > 0
+            ):
+                return left
+        while run is not None and (head := self._head(level, run)) and head != call.id:
+            # Its parent's calls matter only if they answered a result of this race.
+            is_behind = calls.scope_of(head) == call.scope.id or level.moved_tick < call.strand.born
+            is_moot = is_behind and _is_within(call, head)
+            if not is_moot and (left := self._patience_left(level, call, head, now)) > 0:
+                return left
             del self._pending[head]
-        return self._gap(level, call, recorded, now) if call.strand.parent else 0
+        return self._gap(level, call, run is not None, now) if call.strand.parent else 0
 
-    def _patience_left(self, level: _Level, call: Call, is_running: bool, now: float) -> float:
-        waited = now - max(level.moved_at, self._began)
-        if not is_running:
-            return (_BRIEF if call.replayed else _GAP / 4) - waited if call.strand.parent else 0
+    def _patience_left(self, level: _Level, call: Call, head: str, now: float) -> float:
+        waited, lane = now - max(level.moved_at, self._began), calls.scope_of(head)
+        if not (_is_within(call, head) or any(map(self._alive.get, calls.path_of(lane)))):
+            return (_BRIEF if call.replayed else _BRIEF / 10) - waited if call.strand.parent else 0
         left = self._patience + (call.recorded.took if call.recorded else 0) - waited
         if left <= 0:
             self._patience = _BRIEF  # The run has changed, so others may not come either.
         return left
 
-    def _gap(self, level: _Level, call: Call, recorded: Outcome | None, now: float) -> float:
+    def _gap(self, level: _Level, call: Call, has_place: bool, now: float) -> float:
         if level.busy is call.strand:
             return 0
-        gap, since = recorded.gap if recorded else _GAP, now - level.moved_at
-        if level.busy and since < min(max(gap, _SMALL_GAP), _GAP) and recorded:
-            return _SMALL_GAP
+        since = now - level.moved_at
+        # The strand before it has yet to hand its result on.
+        if (
+            level.busy
+            and has_place
+            and call.recorded
+            and since < min(call.recorded.gap + _TASK_GAP, _THREAD_GAP)
+        ):
+            return _TASK_GAP
         if not level.has_replayed or level.since_start >= _LEADERS or self._gaps_left <= 0:
             return 0
-        length = _SMALL_GAP if call.strand.is_task or gap < _SMALL_GAP / 5 else _GAP
+        length = _TASK_GAP if call.strand.is_task else _THREAD_GAP
         if since >= length:
             self._gaps_left -= length
         return max(length - since, 0)
+
+
+def _is_within(call: Call, event: str) -> bool:
+    """Whether the event is of the call's own strand, or of one that started it."""
+    return f"{call.scope.id}/".startswith(f"{calls.scope_of(event)}/")

@@ -94,7 +94,7 @@ class Run:
         page = self.client.read_journal()
         self.record = record = Record(entry for batch in page.batches for entry in journal.read(batch))
         self.replay = Replay(record, page.receipts, launch.root or "", self.client.buffer.write)
-        self.order = Order(record, self.replay, perf_counter())
+        self.order = Order(self.replay, perf_counter())
         self.top = Here(self, self.replay.root)
         self.cursors, self.carried = page.cursors, page.carried
         self.receipts: dict[str, list[Receipt]] = defaultdict(list)
@@ -182,9 +182,10 @@ class Run:
         busy = self._running - {each for each, count in self._paused.items() if count}
         return bool(busy - set(strand.lineage()))
 
-    def _wake(self, event: str | None) -> None:
-        if event and (wake := self._wakes.pop(event, None)):
-            wake.set_result(None)
+    def _wake(self, events: list[str]) -> None:
+        for event in events:
+            if wake := self._wakes.pop(event, None):
+                wake.set_result(None)
 
     def begin(self, at: Here, kind: Kind, name: str, key: str, *, has_input: bool = False) -> Call:
         site, scope = strands.site(), at.scope
