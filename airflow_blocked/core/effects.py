@@ -12,6 +12,7 @@ Move = Literal["run", "reconcile", "replay", "wait", "doubt", "conflict"]
 #: For each part of an effect's input, by name, the digests that are the same input.
 Inputs = dict[str, list[str]]
 
+SETUP = "the set-up of "
 #: How long outside systems commonly remember an idempotency key.
 IDEMPOTENCY_WINDOW = timedelta(hours=24)
 IN_DOUBT: dict[Status, Status] = {"started": "in_doubt", "undoing": "undo_in_doubt"}
@@ -19,6 +20,11 @@ IN_DOUBT: dict[Status, Status] = {"started": "in_doubt", "undoing": "undo_in_dou
 
 def in_doubt(title: str) -> str:
     return f"{title} began and left no receipt, so it may or may not have happened."
+
+
+def setup_of(part: str) -> str:
+    """The name of what counts of a part only when two tasks come to one key."""
+    return SETUP + part
 
 
 def differences(first: Inputs, given: Mapping[str, str]) -> dict[str, str]:

@@ -55,7 +55,7 @@ def _begin(tx: Transaction, node: Node, command: BeginEffect, key: str) -> Turn 
     if effect and effect not in made:
         if effect.inputs is None and effect.status not in _GONE and command.format1_hash is None:
             return Turn("format1")
-        other, names = _other_input(tx, effect, command)
+        other, names = _other_input(tx, node, effect, command)
         ruling = effect.rulings.get(other or "")
         if ruling == "separate":
             return _begin(tx, node, command, fingerprint([key, other]))
@@ -92,11 +92,16 @@ def _sealed(tx: Transaction, inputs: Inputs) -> str | None:
     return tx.airflow.seal(msgspec.json.encode(inputs).decode())
 
 
-def _other_input(tx: Transaction, effect: Effect, command: BeginEffect) -> tuple[str | None, str | None]:
+def _other_input(
+    tx: Transaction, node: Node, effect: Effect, command: BeginEffect
+) -> tuple[str | None, str | None]:
     """If this call's input is not the first call's: the hash that a person rules on, and the names."""
     if (first := inputs_of(tx, effect.inputs)) is None:
         return None if command.format1_hash == effect.input_hash else command.format1_hash, None
-    given = {name: each for name, each in command.inputs.items() if name not in command.not_compared}
+    ignored = (effects.SETUP,) * (effect.node_id == node.id)
+    given = {
+        n: e for n, e in command.inputs.items() if not (n in command.not_compared or n.startswith(ignored))
+    }
     differing = effects.differences(first, given)
     return (fingerprint(differing), storable(", ".join(sorted(differing)))) if differing else (None, None)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -13,6 +12,7 @@ from airflow.sdk.definitions.mappedoperator import MappedOperator
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.lazy_sequence import LazyXComSequence
 
+from airflow_blocked.core.replay import clients
 from airflow_blocked.core.replay.inputs import StandIn
 
 #: They say where a call is made, and not what it is given.
@@ -61,15 +61,7 @@ def _of_hook(hook: Any) -> StandIn:
     conn_ids = {name: each for name, each in fields.items() if name.endswith("conn_id")}
     made_with = {
         name: fields[name]
-        for name in _parameters(type(hook))  # type: ignore[arg-type]
+        for name in clients.parameters(type(hook))  # type: ignore[arg-type]
         if isinstance(fields.get(name), str | int | float)
     }
     return StandIn([type(hook).__qualname__, conn_ids], made_with)
-
-
-@lru_cache(256)
-def _parameters(kind: type) -> set[str]:
-    makers = (
-        vars(base)["__init__"] for base in kind.__mro__ if inspect.isfunction(vars(base).get("__init__"))
-    )
-    return {name for maker in makers for name in inspect.signature(maker).parameters}

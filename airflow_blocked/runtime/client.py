@@ -62,7 +62,7 @@ class Client:
         #: What this launch may spend in all, of each limit, as the ledger last knew.
         self._allowance: dict[str, Decimal] = {}
         self._clock_offset = 0.0
-        self.attempt = 1
+        self.attempt, self.retries_left = 1, 0
         self.last_line = ""
         #: The plan's limit that is spent, and a sentence that says so.
         self.exhausted: tuple[str, str] | None = None
@@ -130,6 +130,7 @@ class Client:
             reply = self._channel.ask(command, self._declare() if is_first else None, batches)
             self._note_sent(bool(batches))
             self._checkpoint, self.attempt = reply.checkpoint or self._checkpoint, reply.attempt
+            self.retries_left = reply.retries_left
             self.exhausted, self._heard_at = reply.exhausted, time.monotonic()
             self._allowance = {unit: left + charged.get(unit, 0) for unit, left in reply.left.items()}
         for line in map(one_line, reply.lines):

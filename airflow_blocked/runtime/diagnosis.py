@@ -23,6 +23,7 @@ from airflow_blocked.core.errors import Blocked
 from airflow_blocked.core.escalation import Escalation
 from airflow_blocked.core.protocol import Failure
 from airflow_blocked.core.states import Reason
+from airflow_blocked.core.text import sentence
 from airflow_blocked.core.verdict import Credential
 from airflow_blocked.provider import runner
 from airflow_blocked.runtime import failures
@@ -46,6 +47,11 @@ def outcome_of(signal: BaseException) -> Outcome | None:
     return "succeeded" if isinstance(signal, DownstreamTasksSkipped) else None
 
 
+def is_final(error: BaseException) -> bool:
+    """Whether Airflow itself would not retry it."""
+    return isinstance(error, AirflowFailException | AirflowSensorTimeout | AirflowTaskTerminated)
+
+
 def is_obstacle(failure: Failure) -> bool:
     """Whether something stands in the task's way, as opposed to being wrong with it."""
     return failure.verdict.reason not in (None, Reason.NON_RETRYABLE_ERROR)
@@ -56,6 +62,8 @@ class Diagnosis:
         self._node = node
         self._own_policy = own_policy
         self._context = context
+        #: What the owner of the next failure should know beside its message.
+        self.remark = ""
         #: The error that ended the body, if it came out of a step, an effect or an undo.
         self.out_of_a_call: BaseException | None = None
         #: Those that the author's code has read, in order.
@@ -67,11 +75,13 @@ class Diagnosis:
 
     def of(self, error: BaseException, attempt: int) -> tuple[Failure, RetryDecision | None]:
         """With the decision of the task's own policy, if that is to reschedule it and spend nothing."""
-        if isinstance(error, AirflowFailException | AirflowSensorTimeout | AirflowTaskTerminated):
+        if is_final(error):
             return Failure(failures.message_of(error), final=True), None
         node, context = self._node, self._context
         failure, self.blocked = failures.describe(error, node)
         self.escalation = self.blocked.escalation if self.blocked else self.escalation
+        if self.remark:
+            failure, self.remark = replace(failure, message=f"{sentence(failure.message)} {self.remark}"), ""
         if error is self.out_of_a_call:
             # A step may be repeated, and an effect has its own record of a write in doubt.
             failure = replace(failure, verdict=replace(failure.verdict, may_hide_write=False))

@@ -82,6 +82,8 @@ class Launch:
         #: While the body or its hooks run: the id of their scope, and their run once it has a record to keep.
         self.root: str | None = None
         self.durable: Run | None = None
+        #: The body has gone on after an error, so no cleanup of this launch may be put off.
+        self.must_clean_up = False
         self.pid = os.getpid()
         self.go: Go | None = None
         #: The guard is on the stack, so the operator's methods are plain calls.

@@ -164,6 +164,7 @@ class Modelled:
                 pid=os.getpid(),
                 diagnosis=SimpleNamespace(),
                 busy=True,
+                must_clean_up=False,
                 root=None,
                 durable=None,
             )

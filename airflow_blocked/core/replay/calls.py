@@ -17,6 +17,8 @@ from airflow_blocked.core.replay.sites import Site
 
 #: Begins the key of a strand.
 STRAND = "~"
+#: Begins the name of a step that is such a wait.
+WAIT_UNTIL = "wait_until "
 #: Of a call's key, in hex digits. Among a million calls, two are equal by chance once in 10**17 tasks.
 KEY_LENGTH = 24
 
@@ -80,6 +82,8 @@ class Call:
     paid: bool = False
     #: Of an effect: its name and the digest of its key.
     effect: str = ""
+    #: It is made in a ``finally``, on the way out of an error.
+    is_cleanup: bool = False
 
     @property
     def strand(self) -> Strand:

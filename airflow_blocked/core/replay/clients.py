@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import re
+import sqlite3
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -14,10 +16,10 @@ from airflow_blocked.core.fingerprint import PLAIN
 
 _CLIENT = re.compile("(client|session|connection|engine|pool|poolmanager|serviceresource)$", re.IGNORECASE)
 _CREDENTIAL = re.compile(
-    "((?<!page_)(?<!next_)token|secret|password|(api|access|secret)_?key|authorization|cookie)$",
+    "((?<!page_)(?<!next_)token|secret|password|(api|access|secret)[_-]?key|auth|authorization|cookies?)$",
     re.IGNORECASE,
 )
-_ADDRESSES = ("base_url", "url", "dsn", "host", "endpoint", "api_endpoint", "meta.endpoint_url")
+_ADDRESSES = ("base_url", "url", "dsn", "host", "endpoint", "api_endpoint", "meta.endpoint_url", "bind.url")
 _SENT_WITH_REQUESTS = ("headers", "params", "auth", "default_headers", "default_query")
 _CREDENTIAL_DEPTH = 3
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -60,30 +62,54 @@ def _follow(client: object, path: str) -> Any:
 
 def address(client: object) -> dict[str, str]:
     found = {path: _follow(client, path) for path in _ADDRESSES}
+    if isinstance(client, sqlite3.Connection):
+        with suppress(sqlite3.Error):
+            found["file"] = client.execute("pragma database_list").fetchone()[2]
     return {path: str(each) for path, each in found.items() if each and not callable(each)}
 
 
-def settings(client: object) -> dict[str, object]:
-    """Its plain attributes that are public, or that a property shows."""
-    kind = type(client)
+@lru_cache(256)
+def parameters(kind: type) -> set[str]:
+    """What it and its bases can be made with."""
+    makers = (vars(base).get("__init__") for base in kind.__mro__)
     return {
-        name: value
-        for name, value in getattr(client, "__dict__", {}).items()
-        if (not name.startswith("_") or isinstance(getattr(kind, name[1:], None), property))
-        and name.lstrip("_") not in _SENT_WITH_REQUESTS
-        and not is_credential(name)
-        and _is_setting(value)
+        name for maker in makers if inspect.isfunction(maker) for name in inspect.signature(maker).parameters
     }
 
 
+def settings(client: object) -> tuple[dict[str, object], dict[str, object]]:
+    """Of its plain attributes that are public, or that a property shows: its settings, and the rest."""
+    kind: Any = type(client)
+    shown = {
+        name.lstrip("_"): value
+        for name, value in getattr(client, "__dict__", {}).items()
+        if not name.startswith("_") or isinstance(getattr(kind, name[1:], None), property)
+        if value is not None and _is_setting(value) and not is_credential(name)
+        if name.lstrip("_") not in _SENT_WITH_REQUESTS
+    }
+    found = {name: each for name, each in shown.items() if isinstance(each, str) or name in parameters(kind)}
+    return found, {name: each for name, each in shown.items() if name not in found}
+
+
+def sent(client: object) -> dict[str, object]:
+    """What it adds to each request. A server may renew a cookie at any time, so only their names count."""
+    found: dict[str, object] = {}
+    for name in _SENT_WITH_REQUESTS:
+        each = _follow(client, name)
+        if name == "auth":
+            found[name] = [
+                value for value in getattr(each, "__dict__", {"": each}).values() if _is_setting(value)
+            ]
+        elif isinstance(each, Mapping):
+            found.update({f"{name} {key}": value for key, value in each.items() if type(value) in PLAIN})
+    jar = _follow(client, "cookies")
+    with suppress(Exception):
+        found["cookies"] = sorted(jar.keys())
+    return found
+
+
 def credentials(client: object) -> list[object]:
-    sent = (_follow(client, name) for name in _SENT_WITH_REQUESTS)
-    shown = [dict(each) if isinstance(each, Mapping) else getattr(each, "__dict__", each) for each in sent]
-    plain = [
-        {k: v for k, v in each.items() if type(v) in PLAIN} if isinstance(each, dict) else each
-        for each in shown
-    ]
-    return [*filter(_is_setting, plain), *_credentials_in(client, _CREDENTIAL_DEPTH)]
+    return list(_credentials_in(client, _CREDENTIAL_DEPTH))
 
 
 def _credentials_in(holder: object, depth: int) -> Iterator[object]:

@@ -60,6 +60,8 @@ class Reading(NamedTuple):
     #: How its clients log in. A call may change that without changing its input.
     access: str = ""
     unreadable: tuple[object, ...] = ()
+    #: How its hooks and clients are set up. That is the same in each launch, but not in another task.
+    setup: str = ""
 
 
 def read(value: object, stand_in: StandInFor = lambda value: None, skip: Iterable[object] = ()) -> Reading:
@@ -73,8 +75,13 @@ def read(value: object, stand_in: StandInFor = lambda value: None, skip: Iterabl
         raise TooDeep from None
     except RuntimeError:  # Another thread has changed it meanwhile.
         text = reader.by_type(value)
-    secrets, access = (digest(",".join(sorted(each))) if each else "" for each in reader.private)
-    return Reading(text, secrets, access, tuple(reader.unreadable))
+    return Reading(
+        text, _joined(reader.secrets), _joined(reader.access), tuple(reader.unreadable), _joined(reader.setup)
+    )
+
+
+def _joined(texts: list[str]) -> str:
+    return digest(",".join(sorted(texts))) if texts else ""
 
 
 def closure_of(function: Callable[..., Any]) -> dict[str, CellType]:
@@ -136,7 +143,9 @@ class _Reader:
         self._stand_in = stand_in
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {id(each): (each, "") for each in skip}
-        self.private: tuple[list[str], list[str]] = ([], [])
+        self.secrets: list[str] = []
+        self.access: list[str] = []
+        self.setup: list[str] = []
         self.unreadable: list[object] = []
 
     def text(self, value: Any, depth: int) -> str:
@@ -188,7 +197,8 @@ class _Reader:
 
     def _of_stand_in(self, stand_in: StandIn, depth: int) -> str:
         if stand_in.within_launch is not None:
-            self.private[1].append(read(stand_in.within_launch).text)
+            self.access.append(text := read(stand_in.within_launch).text)
+            self.setup.append(text)
         return f"<{self.text(stand_in.always, depth)}>"
 
     def unordered(self, value: Iterable[object], depth: int) -> str:
@@ -199,16 +209,26 @@ class _Reader:
             return self.text([mark.name, mark.arguments.made_with()], depth)
         code = code_digest(value.__code__)
         # To edit a helper changes no key, as with one that is global. A lambda has nothing but its code.
-        self.private[0].append(code)
+        self.secrets.append(code)
         name = code if value.__name__ == "<lambda>" else value.__qualname__
         held = [content_of(cell) for cell in value.__closure__ or ()]
         return self.text([name, value.__defaults__, value.__kwdefaults__, *held], depth)
 
     def client(self, value: object, depth: int) -> str:
-        address, access = clients.address(value), clients.credentials(value)
+        address, (settings, others), sent = (
+            clients.address(value),
+            clients.settings(value),
+            clients.sent(value),
+        )
         # One that cannot say where it points is equal only to itself.
-        self.private[1].append(read(access).text + ("" if address else str(id(value))))
-        return self.text([address, clients.settings(value)], depth)
+        self.access.append(
+            read([others, clients.credentials(value)]).text + ("" if address else str(id(value)))
+        )
+        self.secrets.append(read(sent).text)
+        self.setup.append(
+            read({name: each for name, each in sent.items() if not clients.is_credential(name)}).text
+        )
+        return self.text([address, settings], depth)
 
     def copied(self, value: Any, depth: int) -> str:
         """By the protocol with which Python copies an object. It gives all the state, or refuses."""
@@ -225,7 +245,7 @@ class _Reader:
         if state is getattr(value, "__dict__", None) or _layout(type(value))[0]:  # type: ignore[arg-type]
             state = state if _defines_state(type(value)) else state_of(value)  # type: ignore[arg-type]
         if type(state) is dict and (names := list(filter(clients.is_credential, state))):
-            self.private[0].append(self.text({name: state[name] for name in names}, depth))
+            self.secrets.append(self.text({name: state[name] for name in names}, depth))
             state = {name: each for name, each in state.items() if name not in names}
         return self.text([arguments, state or None, list(items or ()), list(pairs or ())], depth)
 

@@ -16,6 +16,7 @@ Kind = Literal["step", "effect", "answer", "sleep"]
 Status = Literal["returned", "raised", "refused", "pending"]
 #: What stopped a run: something outside, a refused login, one of our waits, or the author's own code.
 StopKind = Literal["obstacle", "login", "ours", "own_wait", "own_error"]
+ClashKind = Literal["change", "for_now", "futile"]
 Place = tuple[tuple[str, int], ...]
 
 
@@ -37,8 +38,8 @@ class Outcome(_Entry, tag="o"):
     private: str = ""
     #: A checksum of each part of a step's input, by which a message can name the one that differs.
     parts: str = ""
-    #: A checksum of where in the code it was made.
-    place: int = 0
+    #: Where in the code it was made.
+    statements: tuple[int, ...] = ()
     #: The seconds that it took, and those since the call that ended before it. Only for calls that race.
     took: float = 0
     gap: float = 0
@@ -109,14 +110,17 @@ class Stop(_Entry, tag="s"):
     notices: tuple[Notice, ...] = ()
     #: The receipts that it had not met either, so that no refreshed step is blamed for them.
     unmet: tuple[str, ...] = ()
+    #: The effects that it made to clean up, on its way out.
+    cleanups: tuple[str, ...] = ()
 
 
 class Clash(_Entry, tag="x"):
-    """The fresh results of these steps went against a change that has been made, and were put back."""
+    """The fresh results of these steps have been put back."""
 
     ids: tuple[str, ...]
-    #: False if the change was only a notice, which later results may not lead to at all.
-    is_final: bool = True
+    #: They went against a ``change`` that has been made; or are put back only ``for_now``, as later ones may
+    #: not; or were ``futile``, and only made later steps start over.
+    why: ClashKind = "change"
 
 
 class Diverged(_Entry, tag="d"):

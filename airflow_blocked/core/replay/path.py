@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -28,6 +29,8 @@ class Path:
         self.voided = {each.effect for each in receipts if each.is_voided} - self.made.keys()
         #: Those that this run has met or made.
         self._met: set[str] = set()
+        #: The position in the journal of the latest of them.
+        self.reached: float = _BEFORE_ALL
         owed = (
             effect
             for effect in self.made.keys() - record.excused - record.notices.keys()
@@ -55,6 +58,7 @@ class Path:
     def meet(self, effect: str) -> None:
         if effect in self.made:
             self._met.add(effect)
+            self.reached = max(self.reached, self._position(effect))
         if effect in self._owed:
             del self._owed[effect]
             self._owed_names[_name(effect)] -= 1
@@ -131,6 +135,7 @@ class Path:
         """The effect has been made, or may have been."""
         self._met.add(call.effect)
         self.meet(call.effect)
+        self.reached = self.reached if call.effect in self.made else math.inf
         self._followers.update(dict.fromkeys(ids, call.effect))
 
     def borrowed(self, call: Call, *, answers_in_loops_only: bool) -> list[str]:

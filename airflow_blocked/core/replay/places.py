@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cached_property
 
 from airflow_blocked.core.replay import calls
@@ -16,6 +17,7 @@ class Places:
         #: The calls that this run will not make, as a cursor has taken it past them.
         self.passed: set[str] = set(record.passed[None])
         self._next: dict[str, int] = {}
+        self._waiting: dict[str, dict[str, None]] = {}
         self._taken: set[str] = set()
         #: The levels at which strands have been seen to share out their work in another way than before.
         self._shuffled: set[str] = set()
@@ -26,14 +28,27 @@ class Places:
             number += 1
         return call_id, number
 
-    def take(self, scope: Scope, key: str, *, has_input: bool = False) -> str:
-        """A call that ``has_input`` can be told from others by it, so it is found on any strand."""
+    def take(
+        self, scope: Scope, key: str, *, has_input: bool = False, fits: Callable[[str], bool] = bool
+    ) -> str:
+        """
+        :param has_input: The call can be told from others by that, so it is found on any strand.
+        :param fits: Whether a place can be this call's. One that is not waits for the call that it fits.
+        """
         call_id, number = self._peek(stem := f"{scope.id}/{key}")
         is_strand = self._record.positions and calls.is_strand(scope.id)
         if is_strand and has_input and call_id not in self._known and (lane := self._lane_with(scope, key)):
             scope.id = lane
             call_id, number = self._peek(stem := f"{lane}/{key}")
-        self._next[stem], scope.is_new = number + 1, False
+        if stem in self._waiting and (earlier := next(filter(fits, self._waiting[stem]), None)):
+            del self._waiting[stem][call_id := earlier]
+        else:
+            while not fits(call_id):
+                self._waiting.setdefault(stem, {})[call_id] = None
+                self._next[stem] = number + 1
+                call_id, number = self._peek(stem)
+            self._next[stem] = number + 1
+        scope.is_new = False
         if is_strand and call_id in self._known:
             self._taken.add(call_id)
             self._untaken[scope.id] -= 1
@@ -41,7 +56,11 @@ class Places:
 
     def is_taken(self, call_id: str) -> bool:
         stem, _, number = call_id.rpartition(".")
-        return int(number) < self._next.get(stem, 0) and call_id not in self.passed
+        is_left = call_id in self.passed or call_id in self._waiting.get(stem, ())
+        return int(number) < self._next.get(stem, 0) and not is_left
+
+    def is_unclaimed(self, call_id: str) -> bool:
+        return not (self.is_taken(call_id) or call_id in self.passed)
 
     def _lane_with(self, scope: Scope, key: str) -> str | None:
         """The strand that made this call before, when items have changed their order or their worker."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -43,6 +43,9 @@ class Record:
         self.pinned: set[str] = set()
         #: The steps that wait their turn to be refreshed, because one of several has clashed.
         self.held_back: set[str] = set()
+        #: How often each step has been refreshed to no purpose.
+        self.futile: Counter[str] = Counter()
+        self.cleanups: set[str] = set()
         self.notices: dict[str, Notice] = {}
         #: The receipts that a person has said need not be met.
         self.excused: set[str] = set()
@@ -77,8 +80,12 @@ class Record:
                 self.furthest.update(dict.fromkeys(entry.furthest, position))
                 self.notices.update((notice.effect, notice) for notice in entry.notices)
                 self.stale = {**dict.fromkeys(entry.refresh, entry.unmet), **self.stale}
+                self.cleanups.update(entry.cleanups)
                 self._reopen(entry.retry)
-            case Clash(ids=(culprit,), is_final=False):
+            case Clash(why="futile"):
+                self.futile.update(entry.ids)
+                self.stale = {call: each for call, each in self.stale.items() if call not in entry.ids}
+            case Clash(ids=(culprit,), why="for_now"):
                 self.held_back.add(culprit)
             case Clash(ids=(culprit,)):
                 self.pinned.add(culprit)
@@ -93,6 +100,7 @@ class Record:
                 self.imported.add(entry.turn)
             case Mark(event="accepted"):
                 self.excused.update(self._diverged)
+                self._diverged, self.cleanups = (), set()
             case Mark(event="cleared"):
                 # A rejection or a timeout does not outlast a clear, and no clock runs on through one.
                 self._reopen([call for call, each in self.outcomes.items() if _ends_at_a_clear(each)])

@@ -16,12 +16,26 @@ from airflow_blocked.core.replay.sites import Site
 _GROUP = 32
 #: When one fresh call of each function has not mended a login, this many are refreshed.
 _LOGINS = 8
+#: Each time that a step is refreshed to no purpose, it is refreshed this many times less often.
+_REST = 16
 
 
 def precedes_a_cursor(replay: Replay, call: Call) -> bool:
     """Work that no run will do again may rest on its outcome."""
     is_older = call.replayed and replay.record.positions.get(call.id, -1) < replay.record.passed_position
     return is_older or call.ended < replay.skipped_at
+
+
+def futile(replay: Replay, raised_at: Site) -> list[str]:
+    """The steps on trial that have only made later ones start over, as one that starts a polled job does."""
+    if not (replay.on_trial and replay.record.stop and replay.record.stop.place == sites.place_of(raised_at)):
+        return []
+    left = {each.name for each in replay.record.outcomes.values() if replay.places.is_unclaimed(each.id)}
+    anew = [
+        call.began for call in replay.calls if call.kind == "step" and not call.recorded and call.name in left
+    ]
+    on_trial = (call for call in replay.calls if call.id in replay.on_trial)
+    return [c.id for c in on_trial if c.ended < max(anew, default=0) and not sites.decides(c.site, raised_at)]
 
 
 def chosen(
@@ -49,11 +63,12 @@ def chosen(
         within = min(sources, key=lambda call: call.ended, default=None)
 
         def can_be_tried(call: Call) -> bool:
-            """A trial cannot check a fresh result against changes that the run does not come to."""
+            # A trial cannot check a fresh result against changes that the run does not come to.
             is_unchecked = call.replayed and record.positions.get(call.id, -1) < unseen
-            return not (is_unchecked or precedes_a_cursor(replay, call)) or sites.decides(
-                call.site, raised_at
-            )
+            times = record.futile[call.id] if kind == "own_wait" else 0
+            is_resting = times and (count == 1 or (count - 1) % _REST**times)
+            is_barred = is_unchecked or is_resting or precedes_a_cursor(replay, call)
+            return not is_barred or sites.decides(call.site, raised_at)
 
         window = _window(
             [call for call in steps if call.scope.call is within and can_be_tried(call)], kind, count

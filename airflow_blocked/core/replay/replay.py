@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from airflow_blocked.core.protocol import Receipt
 from airflow_blocked.core.replay import calls, sites
@@ -14,6 +14,7 @@ from airflow_blocked.core.replay.calls import Call, Scope, Strand
 from airflow_blocked.core.replay.cursors import Cursors
 from airflow_blocked.core.replay.journal import (
     Clash,
+    ClashKind,
     Confirmed,
     Entry,
     Intent,
@@ -55,7 +56,8 @@ class Replay:
         voided = (record.intents[each].id for each in self.path.voided if each in record.intents)
         self._stale = set(record.stale).union(*(calls.path_of(each) for each in voided))
         self._kept = record.pinned | record.held_back
-        if root and record.stop and record.stop.kind == "own_wait":
+        self._was_waiting = bool(record.stop and record.stop.kind == "own_wait")
+        if root and self._was_waiting:
             # An operator's method is given a new event each time, and has no earlier path to keep to.
             self.path.come_back(self.root.strand, record.stop_positions[-1])
 
@@ -67,9 +69,8 @@ class Replay:
         return child
 
     def begin(self, scope: Scope, kind: Kind, name: str, key: str, site: Site, *, has_input: bool) -> Call:
-        call_id, strand = self.places.take(scope, key, has_input=has_input), scope.strand
-        while kind == "step" and self.path.is_anothers(call_id) and self._is_left_behind(call_id, site):
-            call_id = self.places.take(scope, key)
+        fits = partial(self._fits, site) if self.record.outcomes and kind != "effect" else bool
+        call_id, strand = self.places.take(scope, key, has_input=has_input, fits=fits), scope.strand
         call = Call(call_id, key, kind, name, scope, site, self.tick(), 0, self.record.outcomes.get(call_id))
         call.previous = strand.last.id if strand.last else ""
         self.calls.append(call)
@@ -78,14 +79,27 @@ class Replay:
             self.path.arrive(call)
         return call
 
-    def _is_left_behind(self, call_id: str, site: Site) -> bool:
-        """Whether a result is that of an equal call elsewhere, in a round that the run has skipped."""
-        place, (stem, _, number) = sites.checksum_of(site), call_id.rpartition(".")
-        outcomes = self.record.outcomes
-        if call_id not in outcomes or outcomes[call_id].place == place:
-            return False
-        later = itertools.takewhile(bool, (outcomes.get(f"{stem}.{n}") for n in itertools.count(int(number))))
-        return self.path.is_past(call_id) or any(each and each.place == place for each in later)
+    def _fits(self, site: Site, call_id: str) -> bool:
+        """False if the outcome is that of an equal call elsewhere in the code, which the run has skipped."""
+        outcomes, path = self.record.outcomes, self.path
+        if (outcome := outcomes.get(call_id)) is None:
+            return True
+        # An equal step is as good from any statement, unless a change has come between, or has used it up.
+        if (
+            outcome.kind == "step"
+            and not outcome.name.startswith(calls.WAIT_UNTIL)
+            and path.reached < self.record.positions[call_id]
+        ):
+            if not path.is_anothers(call_id):
+                return True
+            stem, _, number = call_id.rpartition(".")
+            later = itertools.takewhile(
+                bool, (outcomes.get(f"{stem}.{n}") for n in itertools.count(int(number)))
+            )
+            here = sites.statements_of(site)
+            if not (path.is_past(call_id) or any(each and each.statements == here for each in later)):
+                return True
+        return not sites.is_elsewhere(outcome.statements, site)
 
     def is_good(self, call: Call, code: str, private: str, oldest: float) -> bool:
         """Whether a step's recorded outcome is replayed. If not, the step runs, on trial if it has one."""
@@ -122,14 +136,19 @@ class Replay:
         return self.progress.by_call(call)
 
     def remember(self, call: Call, outcome: Outcome) -> None:
-        old, outcome.place = call.recorded, sites.checksum_of(call.site)
+        old, outcome.statements = call.recorded, sites.statements_of(call.site)
         if call.scope.call and call.kind == "step":
             self.inner_steps[call.id] = outcome.paid
         if old is None or old.status == "pending" or call.kind != "step":
             self.write(outcome)
         elif (old.status, old.value) == (outcome.status, outcome.value):
             self._write_on_trial(Confirmed(call.id, outcome.at, outcome.code, outcome.private))
-        elif self.path.has_anything_to_meet or self._answered or outcome.status != "returned":
+        elif (
+            self.path.has_anything_to_meet
+            or self._answered
+            or self._was_waiting
+            or outcome.status != "returned"
+        ):
             # A step whose result differs only because one within it did is not a suspect of its own.
             if not any(each.startswith(f"{call.id}/") for each in self.on_trial):
                 self.on_trial.append(call.id)
@@ -156,6 +175,8 @@ class Replay:
             self.write(
                 Intent(call.id, call.effect, tuple(dict.fromkeys((*(known.after if known else ()), *after))))
             )
+        if not is_made and (key := self.cursors.saved_before(call)):
+            self.write(Passed((call.id,), key))
         return after
 
     def blamed_on_trial(self) -> list[str]:
@@ -168,29 +189,25 @@ class Replay:
 
     def asks_again(self, call: Call) -> bool:
         """Whether fresh results have changed a question that has been answered."""
-        return bool(self.on_trial) and any(
-            each.name == call.name and not (self.places.is_taken(each.id) or each.id in self.places.passed)
-            for each in self._answered
-        )
+        unclaimed = self.places.is_unclaimed
+        return bool(self.on_trial) and any(e.name == call.name and unclaimed(e.id) for e in self._answered)
 
     def accept_trial(self) -> None:
         for entry in self._held:
             self.write(entry)
         self.on_trial, self._held = [], []
 
-    def reject_trial(self, *, for_good: bool) -> tuple[str, ...]:
+    def reject_trial(self, why: ClashKind, suspects: Sequence[str] = ()) -> Sequence[str]:
         """Put the old results back. Returns the steps that may be at fault."""
         positions = self.record.positions
         first_missed = min((positions[each] for each in self.blamed_on_trial()), default=math.inf)
-        suspects = tuple(
-            [each for each in self.on_trial if positions.get(each, -1) < first_missed] or self.on_trial
-        )
-        self.write(Clash(suspects, is_final=for_good))
+        before_it = [each for each in self.on_trial if positions.get(each, -1) < first_missed]
+        self.write(Clash(suspects := tuple(suspects or before_it or self.on_trial), why))
         self.on_trial, self._held = [], []
         return suspects
 
-    def restore(self, key: str, strand: Strand) -> None:
-        self.cursors.restore(key, strand)
+    def restore(self, key: str, site: Site, strand: Strand) -> None:
+        self.cursors.restore(key, site, strand)
         for call_id in self.record.passed.pop(key, ()):
             self.skipped_at = self.tick()
             self.places.passed.add(call_id)

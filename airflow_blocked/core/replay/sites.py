@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import builtins
-import zlib
+import inspect
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from airflow_blocked.core.replay.code import Function, tree_of
+from airflow_blocked.core.replay.code import Function, code_digest, tree_of
 
 #: One running function: its frame's id, its code, and the line that it is at.
 Frame = tuple[int, CodeType, int]
@@ -20,6 +20,9 @@ Site = tuple[Frame, ...]
 _WHOLE_LOOPS = (ast.For, ast.AsyncFor, ast.ListComp, ast.SetComp, ast.DictComp)
 _LOOPS = (*_WHOLE_LOOPS, ast.While, ast.GeneratorExp)
 _EXITS = (ast.Return, ast.Break, ast.Continue)
+_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+#: Of a deep stack, this many of the outermost frames are stored.
+_FRAMES_STORED = 8
 
 
 def _lines(node: Any) -> range:
@@ -47,11 +50,16 @@ class Region:
 
     def __init__(self, site: Site, depth: int, lines: range) -> None:
         self._callers, self._function, self._lines = site[:depth], site[depth][:2], lines
+        self._line = site[depth][2]
 
     def __contains__(self, site: Site) -> bool:
         depth = len(self._callers)
         is_there = len(site) > depth and site[depth][:2] == self._function and site[depth][2] in self._lines
         return is_there and site[:depth] == self._callers
+
+    def has_later(self, site: Site) -> bool:
+        """Whether a call is in it, below the one that it was found from."""
+        return site in self and site[len(self._callers)][2] > self._line
 
 
 def _innermost_loop(site: Site, outermost: int = 0) -> tuple[int, ast.AST] | None:
@@ -70,16 +78,31 @@ def share_a_loop(first: Site, second: Site) -> bool:
     return False
 
 
-def skipped_by_cursor(site: Site, outermost: int) -> Region | None:
+def loops_around(site: Site, outermost: int = 0) -> list[Region]:
+    """The innermost first."""
+    return [
+        Region(site, depth, _lines(node))
+        for depth in range(len(site) - 1, outermost - 1, -1)
+        for node in reversed(_around(*site[depth][1:]))
+        if isinstance(node, _LOOPS)
+    ]
+
+
+def skipped_by_cursor(site: Site, outermost: int) -> list[Region]:
     """The code that a cursor which is saved at ``site`` lets the body skip: its loop, else its branch."""
     found = _innermost_loop(site, outermost)
     # A round ends at its last save. To skip it any sooner would skip what it has yet to do.
     if found and not _saves_later(found[1], site[found[0]][2]):
-        return Region(site, found[0], _lines(found[1]))
+        regions = [Region(site, found[0], _lines(found[1]))]
+        # A generator runs only between the rounds of the loop that takes its items.
+        while found and site[found[0]][1].co_flags & _GENERATOR:
+            if found := _innermost_loop(site[: found[0]], outermost):
+                regions.append(Region(site, found[0], _lines(found[1])))
+        return regions
     for depth in range(len(site) - 1, (found[0] if found else outermost) - 1, -1):
         if lines := _branch(*site[depth][1:]):
-            return Region(site, depth, lines)
-    return None
+            return [Region(site, depth, lines)]
+    return []
 
 
 @lru_cache(4096)
@@ -191,30 +214,68 @@ def aside(site: Site) -> Region | None:
     return None
 
 
+def is_cleanup(site: Site, raised_at: Site) -> bool:
+    """Whether a call is in a ``finally``, or an ``__exit__``, that an error is passing through."""
+    raised = {frame[:2]: frame[2] for frame in raised_at}
+    for frame_id, code, line in site:
+        if (start := raised.get((frame_id, code))) is None:
+            continue
+        for node in _around(code, line):
+            last = _span(node.finalbody) if isinstance(node, ast.Try) else ()
+            if line in last and start in _lines(node) and start not in last:
+                return True
+            block = _span(node.body) if isinstance(node, ast.With | ast.AsyncWith) else ()
+            if start in block and line not in block:
+                return True
+    return False
+
+
+def starts_many(site: Site) -> bool:
+    """Whether the strands that are started at ``site`` are started whatever becomes of those before them."""
+    if not site:
+        return True
+    around = _around(*site[-1][1:])
+    is_map = any(isinstance(node, ast.Attribute) and node.attr == "map" for node in around)
+    return is_map or ((loop := _loop(site[-1])) is not None and _takes_every_item(loop, site[-1][2]))
+
+
 def decides(site: Site, raised_at: Site) -> bool:
     """Whether the result of the call at ``site`` is tested on the way to the ``raise`` at ``raised_at``."""
-    lines = {frame[:2]: frame[2] for frame in site}
-    return any(lines.get(frame[:2]) in _lines_tested(*frame[1:]) for frame in raised_at)
+    raised = {frame[:2]: frame[2] for frame in raised_at}
+    for frame_id, code, line in reversed(site):
+        if raise_line := raised.get((frame_id, code)):
+            return line in _lines_tested(code, raise_line)
+        if tree_of(code) and line not in _lines_returned(code):
+            return False
+    return False
 
 
 @lru_cache(4096)
 def _lines_tested(code: CodeType, line: int) -> set[int]:
-    """Those of the conditions around a line, and of the assignments that they read."""
     around = _around(code, line)
-    tested: list[Any] = [node.test for node in around if isinstance(node, ast.If | ast.While | ast.Assert)]
-    for block in (block for node in around for block in _blocks(node) if line in _span(block)):
-        tested += [
-            each.test
-            for each in block
-            if isinstance(each, ast.If) and each.lineno < line and _can_exit([each])
+    tests = [node.test for node in around if isinstance(node, ast.If | ast.While | ast.Assert)]
+    before = (each for node in around for block in _blocks(node) if line in _span(block) for each in block)
+    guards = (
+        each for each in before if isinstance(each, ast.If) and each.lineno < line and _can_exit([each])
+    )
+    return _lines_behind(code, [*tests, *(each.test for each in guards)])
+
+
+@lru_cache(4096)
+def _lines_returned(code: CodeType) -> set[int]:
+    nodes = _within(filter(None, [tree_of(code)]))
+    return _lines_behind(code, [node.value for node in nodes if isinstance(node, ast.Return) and node.value])
+
+
+def _lines_behind(code: CodeType, values: list[ast.expr]) -> set[int]:
+    """Those of some values, and of the assignments that they read."""
+    assignments = [node for node in _within(filter(None, [tree_of(code)])) if isinstance(node, ast.Assign)]
+    for value in values:
+        read = set(_names_read(value))
+        values += [
+            each.value for each in assignments if read & _names(each.targets) and each.value not in values
         ]
-    assignments = [node for node in _within(around[:1]) if isinstance(node, ast.Assign)]
-    for node in tested:
-        read = set(_names_read(node))
-        tested += [
-            each.value for each in assignments if read & _names(each.targets) and each.value not in tested
-        ]
-    return {number for node in tested for number in _lines(node)}
+    return {number for value in values for number in _lines(value)}
 
 
 def _names_read(node: ast.AST) -> Iterator[str]:
@@ -231,11 +292,19 @@ def place_of(site: Site) -> tuple[tuple[str, int], ...]:
     return tuple((code.co_name, line - code.co_firstlineno) for _, code, line in site)
 
 
-def checksum_of(site: Site) -> int:
-    """Comments and blank lines do not change it."""
-    return sum(_checksum(code, line) for _, code, line in site) & 0xFFFFFF
+def statements_of(site: Site) -> tuple[int, ...]:
+    """For each frame, its function and the statement within it. Comments and layout do not change them."""
+    return tuple([_statement(code, line) for _, code, line in site[:_FRAMES_STORED]])
 
 
 @lru_cache(4096)
-def _checksum(code: CodeType, line: int) -> int:
-    return zlib.crc32(code.co_code, len({each for _, _, each in code.co_lines() if each and each < line}))
+def _statement(code: CodeType, line: int) -> int:
+    statements = [node for node in _within(_around(code, line)[:1]) if isinstance(node, ast.stmt)]
+    number = max((index for index, node in enumerate(statements) if line in _lines(node)), default=0)
+    return int(code_digest(code)[:4], 16) << 12 | number % 4096
+
+
+def is_elsewhere(stored: tuple[int, ...], site: Site) -> bool:
+    """Whether a call was made from another statement. After an edit, that cannot be told."""
+    differing = ((a, b) for a, b in zip(stored, statements_of(site), strict=False) if a != b)
+    return next((a >> 12 == b >> 12 for a, b in differing), False)

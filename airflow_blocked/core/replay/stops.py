@@ -37,6 +37,10 @@ def plan(replay: Replay, kind: StopKind, raised_at: Site, sources: Collection[Ca
         )
         furthest = [call for call in furthest if record.furthest.get(call.id, -1) <= latest]
 
+    # A cleanup counts only if the body has not gone on from it.
+    last_step = max(
+        (call.began for call in made if not call.is_cleanup and call.status == "returned"), default=0
+    )
     place, before = sites.place_of(raised_at), record.stop
     count = 1
     if before and (before.kind, before.place) == (kind, place) and all(call.replayed for call in changes):
@@ -51,6 +55,7 @@ def plan(replay: Replay, kind: StopKind, raised_at: Site, sources: Collection[Ca
         retry=tuple(call.id for call in retried if not (call in sources and _was_refreshed(call))),
         refresh=refreshing.chosen(replay, kind, count, raised_at, sources, unseen),
         notices=tuple(notice for notice in notices if notice.effect not in record.notices),
+        cleanups=tuple(call.effect for call in changes if call.is_cleanup and call.ended > last_step),
         unmet=tuple(path.unmet()) if kind in ("own_wait", "own_error") else (),
     )
 
@@ -148,10 +153,12 @@ def _next_rounds(made: Sequence[Call]) -> dict[Call, Call]:
 def _is_replaced(error: Call, later: Sequence[Call], next_round: Call | None) -> bool:
     loop = sites.loop_over_every_item(error.site) if next_round else None
     own = set(error.strand.lineage())
+    started_together = {each.site for each in own if each.parent and sites.starts_many(each.site)}
     for change in later:
         if change.began < error.ended:
             break
-        is_beside = any(each.born < error.ended for each in change.strand.lineage() if each not in own)
+        others = [each for each in change.strand.lineage() if each not in own]
+        is_beside = any(each.born < error.ended or each.site in started_together for each in others)
         is_other_item = loop and next_round and change.began >= next_round.began and change.site in loop
         if not (is_beside or is_other_item):
             return True

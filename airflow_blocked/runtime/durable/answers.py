@@ -51,7 +51,7 @@ class _Asked:
     """The questions and waits for signals of one node: those on record, and this run's."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self._places = run, run.replay.places
         #: Signals are numbered as they are taken, so one thread asks at a time.
         self.turn = threading.Lock()
         self._by_name: dict[str, dict[str, Outcome]] = defaultdict(dict)
@@ -63,25 +63,24 @@ class _Asked:
         self._by_name[outcome.name][outcome.id] = outcome
         return outcome
 
-    def _is_unclaimed(self, outcome: Outcome) -> bool:
-        places = self._run.replay.places
-        return not (places.is_taken(outcome.id) or outcome.id in places.passed)
-
     def number(self, call: Call, at_least: int = 0) -> int:
         """Its own among those of its name. An open one is taken over from a step whose input has changed."""
         known = self._by_name[call.name].values()
         for each in known:
             is_like = each.status == "pending" and each.number and key_of(each.id) == call.key
-            if is_like and STRAND not in each.id + call.id and self._is_unclaimed(each):
+            if is_like and STRAND not in each.id + call.id and self._places.is_unclaimed(each.id):
                 self._run.replay.write(Passed((each.id,)))
-                self._run.replay.places.passed.add(each.id)
+                self._places.passed.add(each.id)
                 return each.number
         return max([at_least, *(each.number for each in known)]) + 1
 
     def rounds_before(self, call: Call) -> int:
         """Those that were answered, but for any that this call stands in place of, with another text."""
         answered = (each for each in self._by_name[call.name].values() if each.status != "pending")
-        return sum(not (scope_of(each.id) == call.scope.id and self._is_unclaimed(each)) for each in answered)
+        return sum(
+            not (scope_of(each.id) == call.scope.id and self._places.is_unclaimed(each.id))
+            for each in answered
+        )
 
     def signals_taken(self, call: Call) -> int:
         return sum(each.status == "returned" for each in self._by_name[call.name].values())
@@ -140,13 +139,13 @@ def _answer(
 def _new(run: Run, call: Call, asked: _Asked, asked_as: str | None) -> int | Waiting:
     """Give a call its number. A person is shown one question at a time, so no second one is opened."""
     if run.replay.asks_again(call):
-        ending.put_back(run, for_good=True)
+        ending.put_back(run, "change")
         raise run.start_over()
     old, highest = run.format1.question_number(call, asked_as) if run.format1 and asked_as else (None, 0)
     if asked_as and not old and (wait := run.holds.open_question()):
         return wait
     number = old or asked.number(call, highest)
-    run.replay.write(asked.note(Outcome(call.id, "answer", "pending", call.name, number=number)))
+    run.replay.remember(call, asked.note(Outcome(call.id, "answer", "pending", call.name, number=number)))
     return number
 
 

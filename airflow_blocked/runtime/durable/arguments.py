@@ -165,7 +165,7 @@ class Arguments:
                     f"Flatten it, or give {option_for(name)}."
                 ) from None
             if owner is not None and name.startswith(ATTRIBUTE) and _counts_only_in_launch(owner, name):
-                reading = Reading("", reading.text + reading.secrets, reading.access)
+                reading = only_in_launch(reading, is_setup=is_operator(owner))
             readings[name] = reading
         return readings
 
@@ -184,6 +184,11 @@ class Arguments:
 def changed(before: Mapping[str, Reading], after: Mapping[str, Reading]) -> list[str]:
     """A client's way of logging in is not its input."""
     return sorted(n for n in before.keys() | after.keys() if before.get(n, ())[:2] != after.get(n, ())[:2])
+
+
+def only_in_launch(reading: Reading, *, is_setup: bool = False) -> Reading:
+    setup = reading.text + reading.setup if is_setup else ""
+    return Reading("", reading.text + reading.secrets, reading.access, setup=setup)
 
 
 def _counts_only_in_launch(owner: object, part: str) -> bool:

@@ -37,9 +37,10 @@ def follow(launch: Launch, work: Callable[[], T], root: str, start_over: Callabl
         try:
             # Threads must be followed from their start, which may be before the first step.
             if root != HOOKS and (launch.client.has_journal or f"{__package__}.run" in sys.modules):
-                from airflow_blocked.runtime.durable import run
+                from airflow_blocked.runtime.durable import cleanup, run
 
-                run.of(launch)
+                if wait := cleanup.dead_end(run.of(launch)):
+                    raise wait
             result = work()
         except BaseException as raised:
             if launch.durable is None:

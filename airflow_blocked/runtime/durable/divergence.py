@@ -61,7 +61,7 @@ def _decide(run: Run, call: Call, title: str, *, heeds: bool) -> Waiting | None:
     replay, path = run.replay, run.replay.path
     notices = path.notices_repeated(call)
     if replay.on_trial and ((is_blamed := bool(replay.blamed_on_trial())) or notices):
-        ending.put_back(run, for_good=is_blamed)
+        ending.put_back(run, "change" if is_blamed else "for_now")
         raise run.start_over()
     unmet = [*path.in_the_way(call), *notices] if heeds else []
     if borrowed := path.borrowed(call, answers_in_loops_only=bool(unmet)):

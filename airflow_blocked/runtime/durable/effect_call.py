@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Sized
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,7 +26,7 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
 from airflow_blocked.provider.redaction import safe_text
 from airflow_blocked.runtime import calling, failures, observer
-from airflow_blocked.runtime.durable import divergence, doubt, ending, errors, limits, results
+from airflow_blocked.runtime.durable import cleanup, divergence, doubt, ending, errors, limits, results
 from airflow_blocked.runtime.durable.driving import Blocking, Ending, Invoke, Logic, NotStarted
 from airflow_blocked.runtime.durable.effect_input import EffectInput
 from airflow_blocked.runtime.durable.effect_spec import KEY_ARGUMENT, EffectSpec
@@ -83,6 +84,12 @@ class EffectCall:
             return None, error
         if turn := self._own_receipt():
             return (yield from self._replay(call, turn))
+
+        if not run.holds and (error := cleanup.put_off(run, call)):
+            run.end(call, None)
+            return None, error
+        if cleanup.is_overdue(run, None):
+            raise run.start_over()
 
         receipted: Future[None] = Future()
         returned = False
@@ -151,7 +158,7 @@ class EffectCall:
                 return turn  # type: ignore[no-any-return]
             with run.lock:
                 if turn.move == "conflict" and run.replay.on_trial:
-                    ending.put_back(run, for_good=self._effect not in run.record.notices)
+                    ending.put_back(run, "for_now" if self._effect in run.record.notices else "change")
                     raise run.start_over()
             if turn.move in ("run", "wait") and (
                 wait := (yield from divergence.clear_the_way(run, call, self._title))
@@ -183,7 +190,7 @@ class EffectCall:
             key=digest(self._key),
             label=self._label,
             scope=spec.scope,
-            inputs=self._input.digests,
+            inputs={**self._input.digests, **self._input.setups},
             origin=spec.origin,
             idempotent=spec.idempotent,
             can_reconcile=spec.reconcile is not None,
@@ -262,9 +269,9 @@ class EffectCall:
         with run.lock:
             run.replay.path.bind(call, self._after)
             run.holds.doubts.pop(self._effect, None)
-        counts, written = self._input.after_call()
-        receipt = EndEffect(turn.effect, "confirmed", inputs=counts, writes=written)
+        receipt = EndEffect(turn.effect, "confirmed")
         try:
+            receipt.inputs, receipt.writes = self._input.after_call()
             receipt.result = results.pack(run.launch.ti.dag_id, result, self._what).decode()
         except Exception as raised:
             error, receipt.problem = raised, failures.message_of(raised)
@@ -292,7 +299,9 @@ class EffectCall:
                     call, error, wait, bool(spec.idempotent or spec.reconcile)
                 )
             run.end(call, "refused" if outcome else None, error, outcome)
-        counts = None if is_refusal else self._input.after_call()[0]
+        counts = None
+        with suppress(Exception):
+            counts = None if is_refusal else self._input.after_call()[0]
         run.client.tell(
             EndEffect(turn.effect, "refused" if is_refusal else "in_doubt", problem=problem, inputs=counts)
         )

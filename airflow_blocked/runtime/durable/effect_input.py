@@ -6,7 +6,7 @@ import logging
 from collections import defaultdict
 from typing import Any
 
-from airflow_blocked.core import codec
+from airflow_blocked.core import codec, effects
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.effects import Inputs
 from airflow_blocked.core.fingerprint import PLAIN, digest
@@ -47,13 +47,18 @@ class EffectInput:
         self._parts = spec.arguments.parts(bound)
         self._readings = spec.arguments.read(self._parts, bound.get("self"))
         every = {**spec.as_input, **self._readings}
+        every.update({name: arguments.only_in_launch(every[name]) for name in run.volatile & every.keys()})
         if "self" in every:
             every["self"] = every["self"]._replace(secrets=every["self"].secrets + self._names_of_self())
         with run.lock:
             self._variants: _Variants = run.shared.setdefault(_Variants, _Variants())
             self._numbers = {name: self._variants.number(effect, name, each) for name, each in every.items()}
         self.digests = {name: self._digest(name, each) for name, each in every.items()}
-        self._items: dict[str, Any] = {}
+        #: Only another task's call is compared by these.
+        self.setups = {
+            effects.setup_of(name): digest(each.setup)[:16] for name, each in every.items() if each.setup
+        }
+        self._snapshots: dict[str, writes.Snapshot] = {}
 
     def _names_of_self(self) -> str:
         """Two objects that differ are two callers, even if this method reads none of what differs."""
@@ -79,7 +84,7 @@ class EffectInput:
         return {name: each for name, each in self.digests.items() if not (is_any and name == FUNCTION)}
 
     def before_call(self) -> None:
-        self._items = writes.snapshot(self._parts)
+        self._snapshots = {name: writes.snapshot(each) for name, each in self._parts.items()}
 
     def after_call(self) -> tuple[Inputs | None, str | None]:
         """If the call has changed its input: what counts of that from now on, and what it wrote."""
@@ -93,44 +98,51 @@ class EffectInput:
                 self._variants.number(self._effect, name, after[name], same_as=self._numbers[name])
         if not (changed := arguments.changed(self._readings, after)):
             return None, None
-        counts = {name: [each] for name, each in self.digests.items()}
+        counts = {name: [each] for name, each in {**self.digests, **self.setups}.items()}
         now, made = spec.parts(self._bound), []
         for name in changed:
             if name.isidentifier():
                 counts[name].append(self._digest(name, after[name]))
             else:
                 counts.pop(name, None)
-            if name in now:
-                how = writes.between(name, self._parts, self._items.get(name), now[name])
-                made.append([name, self._text(self._readings.get(name)), *how])
-        return counts, self._packed(made)
+                counts.pop(effects.setup_of(name), None)
+            found = list(writes.since(self._snapshots.get(name), now[name], ())) if name in now else []
+            storable = [list(write) for write in found if _can_be_stored(write)]
+            if is_lost := not found or len(storable) < len(found):
+                self._run.volatile.update([] if name.isidentifier() else [name])
+                text = "%s changes %s in a way that cannot be stored, so a replay will not."
+                log.warning(text, self._spec.title, arguments.describe(name))
+            made.append([name, self._text(self._readings.get(name)), storable, is_lost])
+        return counts, results.pack(self._run.launch.ti.dag_id, made, self._what).decode()
 
     @staticmethod
     def _text(reading: Reading | None) -> str | None:
         return reading and digest(reading.text + reading.secrets)
 
-    def _packed(self, made: list[list[Any]]) -> str | None:
-        storable = []
-        for write in made:
-            try:
-                is_small = len(codec.encode(write)) <= results.MAX_IN_LEDGER // len(made)
-            except Unstorable:
-                is_small = False
-            if is_small:
-                storable.append(write)
-            else:
-                part = arguments.describe(write[0])
-                log.warning(
-                    "%s changes %s in a way that cannot be stored, so a replay will not.",
-                    self._spec.title,
-                    part,
-                )
-        return codec.encode(storable).decode() if storable else None
+    @property
+    def _what(self) -> str:
+        return f"What effect {self._spec.name} changed in its input"
 
     def replay_writes(self, stored: str) -> None:
-        what = f"What effect {self._spec.name} changed in its input"
-        for write in map(Write._make, results.unpack(stored.encode(), what, self._spec.function)):
-            if write.part in self._parts or write.before is None:
-                writes.apply(
-                    write, self._spec.arguments, self._bound, self._text(self._readings.get(write.part))
-                )
+        cells = self._spec.arguments.cells
+        for name, before, made, is_lost in results.unpack(stored.encode(), self._what, self._spec.function):
+            self._run.volatile.update([name] if is_lost and not name.isidentifier() else [])
+            root: object
+            if name in cells:
+                root, first = cells[name], "cell_contents"
+            elif name.startswith(arguments.ATTRIBUTE):
+                root, first = self._bound.get("self"), name.removeprefix(arguments.ATTRIBUTE)
+            else:
+                root, first = self._bound, name
+            # Where it is no longer as the effect found it, something else has changed it since.
+            is_as_before = self._text(self._readings.get(name)) == before
+            for path, how, content in made:
+                writes.apply(Write((first, *path), how, content), root, overwrite=is_as_before)
+
+
+def _can_be_stored(write: Write) -> bool:
+    try:
+        codec.encode(list(write))
+    except Unstorable:
+        return False
+    return True

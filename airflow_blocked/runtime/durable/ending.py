@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from concurrent import futures
 
 from airflow.sdk.exceptions import AirflowRescheduleException
 
 from airflow_blocked.core.errors import ContinueAsNew, Waiting, find_blocked
-from airflow_blocked.core.replay import stops
+from airflow_blocked.core.replay import refreshing, sites, stops
 from airflow_blocked.core.replay.calls import Call
-from airflow_blocked.core.replay.journal import StopKind
+from airflow_blocked.core.replay.journal import ClashKind, StopKind
 from airflow_blocked.core.states import Reason
 from airflow_blocked.provider.channel import LedgerRefused, is_server_down
 from airflow_blocked.runtime import failures
 from airflow_blocked.runtime.diagnosis import is_obstacle, outcome_of
-from airflow_blocked.runtime.durable import body, errors, strands
+from airflow_blocked.runtime.durable import body, cleanup, errors, strands
 from airflow_blocked.runtime.durable.driving import reraise
 from airflow_blocked.runtime.durable.run import Run
 
@@ -34,11 +35,11 @@ def must_run_again(run: Run, error: BaseException | None) -> bool:
     finally:
         run.flights.threads.shutdown(wait=False)
     with run.lock:
-        if run.must_start_over:
+        if run.must_start_over or (not run.holds and cleanup.is_overdue(run, error)):
             return True
         has_finished = error is None or _means_done(error)
         if has_finished and not run.holds:
-            if _rejects_trial(run, for_good=True):
+            if _rejects_trial(run, "change"):
                 return True
             run.replay.accept_trial()
             error = _unmet_doubt(run) or error
@@ -57,16 +58,17 @@ def _means_done(error: BaseException) -> bool:
     return isinstance(error, ContinueAsNew) or outcome_of(error) in ("succeeded", "skipped")
 
 
-def _rejects_trial(run: Run, *, for_good: bool) -> bool:
+def _rejects_trial(run: Run, why: ClashKind) -> bool:
     if is_blamed := bool(run.replay.blamed_on_trial()):
-        put_back(run, for_good=for_good)
+        put_back(run, why)
     return is_blamed
 
 
-def put_back(run: Run, *, for_good: bool) -> None:
-    suspects = run.replay.reject_trial(for_good=for_good)
+def put_back(run: Run, why: ClashKind, suspects: Sequence[str] = ()) -> None:
+    suspects = run.replay.reject_trial(why, suspects)
     names = ", ".join(sorted({call.name for call in run.replay.calls if call.id in suspects}))
-    log.info("The fresh result of %s goes against what has been done, so the old one is put back.", names)
+    reason = "has not ended the wait" if why == "futile" else "goes against what has been done"
+    log.info("The fresh result of %s %s, so the old one is put back.", names, reason)
 
 
 def _unmet_doubt(run: Run) -> Waiting | None:
@@ -135,12 +137,21 @@ def _kind(run: Run, error: BaseException | None, sources: list[Call]) -> StopKin
 def _stops(run: Run, error: BaseException | None, sources: list[Call]) -> bool:
     """Write the stop down. True if it rests only on what was replayed, so that it is no news."""
     replay, kind = run.replay, _kind(run, error, sources)
-    if _rejects_trial(run, for_good=kind in ("own_wait", "own_error")):
+    if _rejects_trial(run, "change" if kind in ("own_wait", "own_error") else "for_now"):
         return True
     if not (replay.calls or replay.cursors or run.record.stop):
         return False
-    waiting = [*run.holds.calls, *(doubt.call for doubt in run.holds.doubts.values())]
     raised_at = strands.site_of(find_blocked(error) or error) if error else ()
+    if kind == "own_wait" and (futile := refreshing.futile(replay, raised_at)):
+        put_back(run, "futile", futile)
+        return True
+    kept = [call for call in replay.calls if call.id in run.record.pinned]
+    if names := {call.name for call in kept if kind == "login" or sites.decides(call.site, raised_at)}:
+        run.launch.diagnosis.remark = (
+            f"Step {', '.join(sorted(names))} keeps its old result, as a fresh one went against an effect "
+            "that has been made. `airflow blocked resume --fresh` drops it."
+        )
+    waiting = [*run.holds.calls, *(doubt.call for doubt in run.holds.doubts.values())]
     replay.stop(stop := stops.plan(replay, kind, raised_at, {*sources, *waiting}))
     again = {
         *(call.id for call in sources if call.id in stop.retry),

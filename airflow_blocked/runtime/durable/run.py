@@ -122,6 +122,9 @@ class Run:
         self.live: set[Call] = set()
         self.unreceipted: set[Future[None]] = set()
         self.failed_strands = 0
+        #: Attributes and closure variables that calls have changed in a way that a replay does not repeat.
+        self.volatile: set[str] = set()
+        self.has_put_off_cleanup = False
         self.active_at = perf_counter()
         self._running: set[Strand] = set()
         self._paused: Counter[Strand] = Counter()

@@ -14,7 +14,7 @@ from airflow_blocked.core.protocol import Sync
 from airflow_blocked.provider import runner
 from airflow_blocked.provider.redaction import safe_text
 from airflow_blocked.runtime import launches
-from airflow_blocked.runtime.durable import limits, results, strands
+from airflow_blocked.runtime.durable import cleanup, limits, results, strands
 from airflow_blocked.runtime.durable.run import Run, here_for
 from airflow_blocked.runtime.launch import Launch
 
@@ -37,6 +37,8 @@ def save(key: str, value: Any) -> None:
     packed = results.pack(run.launch.ti.dag_id, value, f"The value of {key!r}", stays=True).decode()
     with run.lock:
         run.check_open()
+        if cleanup.is_overdue(run, sys.exc_info()[1]):
+            raise run.start_over()
         # A cursor must not take the next run past what this one has only pretended to get through.
         if (wait := run.holds.against(None)) and (run.holds.doubts or wait is not sys.exc_info()[1]):
             raise wait
@@ -64,7 +66,7 @@ def restore(key: str, default: Any = None) -> Any:
         return default
     run, strand = at.run, at.scope.strand
     with run.lock:
-        run.replay.restore(key, strand)
+        run.replay.restore(key, strands.site(), strand)
         old = run.format1 and run.format1.cursor(key, strand)
         saved = run.cursors.get(digest(key)) or (bytes(old) if old else None)
     return inherited().get(key, default) if saved is None else _unpack(run, saved, f"The value of {key!r}")

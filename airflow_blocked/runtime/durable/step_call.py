@@ -152,7 +152,9 @@ class StepCall:
         if self._spec.key is not None:
             return ""
         after = self._spec.arguments.reread(self._bound, self._parts, self._readings)
-        for name in arguments.changed(self._readings, after):
+        changed = arguments.changed(self._readings, after)
+        self._run.volatile.update(name for name in changed if not name.isidentifier())
+        for name in changed:
             return (
                 f"it changes {arguments.describe(name)}, which a replay would not do. "
                 f"Return the new value instead, or give the step {arguments.option_for(name)}."
@@ -166,7 +168,7 @@ class StepCall:
             each
             for each in self._run.record.outcomes.values()
             if each.name == self._spec.name and scope_of(each.id) == here
-            if not (places.is_taken(each.id) or each.id in places.passed)
+            if places.is_unclaimed(each.id)
         )
 
     def _difference(self) -> str:

@@ -14,7 +14,8 @@ from airflow_blocked.core import values
 from airflow_blocked.core.codec import Unstorable
 from airflow_blocked.core.errors import Waiting, WaitTimeout
 from airflow_blocked.core.fingerprint import digest
-from airflow_blocked.core.replay import inputs
+from airflow_blocked.core.replay import inputs, sites
+from airflow_blocked.core.replay.calls import WAIT_UNTIL
 from airflow_blocked.core.replay.code import code_digest
 from airflow_blocked.core.replay.journal import Outcome
 from airflow_blocked.core.states import Reason
@@ -119,10 +120,11 @@ class _WaitUntil:
 
     def logic(self, check: Callable[[], Any]) -> Logic[Ending]:
         run, what = self.at.run, f"The result of {self._name} for wait_until"
-        call = run.begin(self.at, "step", f"wait_until {self._name}", self._key)
-        recorded = call.recorded
+        call = run.begin(self.at, "step", WAIT_UNTIL + self._name, self._key)
+        recorded, subject = call.recorded, self._subject()
         if recorded and recorded.status != "pending":
-            if recorded.code == self._subject():
+            # In a loop, this place may now be another item's.
+            if subject in recorded.code or not (call.strand.parent or sites.loops_around(call.site)):
                 call.replayed = True
                 yield from run.await_turn(call)
                 error = self._timed_out() if recorded.status == "raised" else None
@@ -145,9 +147,9 @@ class _WaitUntil:
             except Unstorable as unstorable:
                 run.end(call, None, unstorable)
                 return None, unstorable
-            outcome.status, outcome.code = "returned", self._subject()
+            outcome.status, outcome.code = "returned", subject + self._subject()
         elif due and due <= now + _ROUNDING and (error is None or isinstance(error, Exception)):
-            outcome.status, outcome.code, error = "raised", self._subject(), self._timed_out(error)
+            outcome.status, outcome.code, error = "raised", subject + self._subject(), self._timed_out(error)
         elif error is None:
             return None, run.hold(
                 call,
