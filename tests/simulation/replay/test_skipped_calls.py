@@ -1,0 +1,65 @@
+"""The record of a call that a later run skips does not go to an equal call at another statement."""
+
+from datetime import timedelta
+
+from airflow_blocked import approve, sleep, wait_until
+from airflow_blocked.testing import Approve, Outage
+from tests.dag_helpers.replays import elapsed, one_task, pay, upload, world
+
+
+def minutes():
+    return elapsed() // timedelta(minutes=1)
+
+
+def test_a_sleep_that_is_skipped_does_not_stand_for_a_later_one(simulate):
+    def body():
+        if minutes() < 5:
+            sleep("10m")
+        pay(1)
+        sleep("2h")
+        return minutes()
+
+    assert (simulate(one_task(body)).results, world.got("pay")) == ({"work": 130}, [1])
+
+
+def test_the_sleeps_of_a_poll_that_has_ended_do_not_stand_for_a_later_one(simulate):
+    def body():
+        pay(1)
+        while minutes() < 30:
+            sleep("10m")
+        pay(2)
+        sleep("2h")
+        return minutes()
+
+    assert (simulate(one_task(body)).results, world.got("pay")) == ({"work": 150}, [1, 2])
+
+
+def is_open():
+    return 10 <= minutes() < 20 or minutes() >= 120
+
+
+def test_a_wait_that_is_skipped_does_not_stand_for_a_later_one(simulate):
+    def body():
+        if minutes() < 15:
+            wait_until(is_open)
+        pay(1)
+        sleep("1h")
+        wait_until(is_open)
+        return is_open()
+
+    assert (simulate(one_task(body)).results, world.got("pay")) == ({"work": True}, [1])
+
+
+def test_an_answer_that_is_skipped_does_not_stand_for_a_later_question(simulate):
+    def body():
+        if not world.got("pay"):
+            approve("pay", subject="Pay the next order?")
+            pay(1)
+        upload()
+        approve("pay", subject="Pay the next order?")
+        pay(2)
+
+    once = Approve()
+    once.repeats = False
+    run = simulate(one_task(body), once, Outage(upload, times=1))
+    assert (run.state, world.got("pay")) == ("running", [1])
