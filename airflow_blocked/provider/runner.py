@@ -50,6 +50,26 @@ def holds_up_a_request() -> bool:
     return isinstance(comms, CommsDecoder) and comms._is_on_loop_thread and comms._async_lock.locked()
 
 
+class _CommsLock:
+    def __init__(self, comms: CommsDecoder[Any, Any]) -> None:
+        self._lock, self._async_lock = comms._thread_lock, comms._async_lock
+        self.release = self._lock.release
+
+    def acquire(self, blocking: bool = True) -> bool:
+        return self._lock.acquire(blocking or not self._async_lock.locked())
+
+
+def share_comms_with_threads() -> None:
+    """
+    Let a request from the event loop wait for one that a thread of ours is making.
+
+    Airflow takes any busy lock there for a deadlock. It is one only if a coroutine holds the lock.
+    """
+    comms = getattr(task_runner, "SUPERVISOR_COMMS", None)
+    if isinstance(comms, CommsDecoder) and not isinstance(comms._thread_lock, _CommsLock):
+        comms._thread_lock = _CommsLock(comms)  # type: ignore[assignment]
+
+
 def have_exit_noticed() -> None:
     """
     See to it that the supervisor reports this process's end at once.

@@ -132,3 +132,9 @@ def test_only_a_receipt_can_be_voided(airflow, start, service):
     first, second = (airflow.request("POST", f"/blocked/api/effects/{receipt['id']}/redo") for _ in range(2))
     assert (first.status_code, second.status_code) == (200, 409)
     assert "no receipt to void" in second.text
+
+
+def test_saving_steps_does_not_break_a_request_from_the_event_loop(start):
+    run = start("replay_requests_from_the_loop")
+    run.wait_for("work", "success", "failed", *PARKED)
+    assert run.wait() == "success"

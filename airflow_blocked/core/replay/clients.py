@@ -70,11 +70,10 @@ def address(client: object) -> dict[str, str]:
 
 @lru_cache(256)
 def parameters(kind: type) -> set[str]:
-    """What it and its bases can be made with."""
-    makers = (vars(base).get("__init__") for base in kind.__mro__)
-    return {
-        name for maker in makers if inspect.isfunction(maker) for name in inspect.signature(maker).parameters
-    }
+    """What it and its bases can be made with. One that is taken from ``**kwargs`` is a string in the code."""
+    makers = filter(inspect.isfunction, (vars(base).get("__init__") for base in kind.__mro__))
+    names = ((*inspect.signature(maker).parameters, *maker.__code__.co_consts) for maker in makers)
+    return {name for each in names for name in each if isinstance(name, str)}
 
 
 def settings(client: object) -> tuple[dict[str, object], dict[str, object]]:

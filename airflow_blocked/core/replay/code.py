@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import gc
 import inspect
+import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from types import CodeType
@@ -13,6 +15,20 @@ from airflow_blocked.core.fingerprint import digest
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+_parsing = threading.RLock()
+
+
+def _parse(source: str) -> ast.Module:
+    # Python 3.11 fails a parse if a finalizer runs within it and starts another, as a logged traceback does.
+    with _parsing:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source)
+        finally:
+            if was_enabled:
+                gc.enable()
+
 
 @lru_cache(4096)
 def tree_of(code: CodeType) -> Function | None:
@@ -20,7 +36,7 @@ def tree_of(code: CodeType) -> Function | None:
     try:
         lines, first = inspect.getsourcelines(code)
         is_indented = lines[0][0].isspace()
-        found: Any = ast.parse("if 1:\n" * is_indented + "".join(lines)).body[0]
+        found: Any = _parse("if 1:\n" * is_indented + "".join(lines)).body[0]
     except Exception:
         return None
     found = found.body[0] if is_indented else found

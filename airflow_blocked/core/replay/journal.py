@@ -46,10 +46,12 @@ class Outcome(_Entry, tag="o"):
     #: What it has spent, with the calls within it, and whether it spent any of that itself.
     cost: dict[str, Decimal] = {}
     paid: bool = False
-    #: Of a question or a signal; for a step, how many of its own attempts have failed.
+    #: Of a question or a signal; for a step, how many of its own attempts have failed; a sleep's seconds.
     number: int = 0
     #: When a sleep, a timeout or the wait before a step's next attempt ends.
     due: float = 0
+    #: It is pending because the body cancelled it, after ``took`` seconds.
+    was_cancelled: bool = False
 
 
 class Confirmed(_Entry, tag="c"):

@@ -144,14 +144,13 @@ class Order:
             return 0
         since = now - level.moved_at
         # The strand before it has yet to hand its result on.
-        if (
-            level.busy
-            and has_place
-            and call.recorded
-            and since < min(call.recorded.gap + _TASK_GAP, _THREAD_GAP)
-        ):
+        gap = call.recorded.gap if call.recorded else -_THREAD_GAP
+        margin = _TASK_GAP if call.strand.is_task else _THREAD_GAP / 2
+        if level.busy and has_place and since < min(gap + margin, _THREAD_GAP):
             return _TASK_GAP
-        if not level.has_replayed or level.since_start >= _LEADERS or self._gaps_left <= 0:
+        # A thread's first result waits too, until the body has started the rest and begun to listen.
+        is_replay = level.has_replayed or (call.replayed and not call.strand.is_task)
+        if not is_replay or level.since_start >= _LEADERS or self._gaps_left <= 0:
             return 0
         length = _TASK_GAP if call.strand.is_task else _THREAD_GAP
         if since >= length:

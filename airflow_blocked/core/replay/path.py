@@ -38,6 +38,7 @@ class Path:
         )
         #: The unmet ones, the latest last.
         self._owed = dict.fromkeys(sorted(owed, key=lambda effect: (self._position(effect), effect)))
+        self._last_change = max(map(self._position, self.made), default=_BEFORE_ALL)
         self._owed_names = Counter(map(_name, self._owed))
         #: The position of the latest stop that the run has come back to: anywhere, and at each function.
         self._back = _BEFORE_ALL
@@ -51,6 +52,14 @@ class Path:
 
     def _position(self, effect: str) -> int:
         return self._record.positions.get(effect, _BEFORE_ALL)
+
+    def has_changes_after(self, call_id: str) -> bool:
+        return self._position(call_id) < self._last_change
+
+    def has_left_behind(self, call_id: str) -> bool:
+        """Whether the run is past a change that came after this outcome, by meeting it or by skipping it."""
+        position = self._position(call_id)
+        return position <= self.reached or position < min(self._back, self._last_change)
 
     def is_known(self, effect: str) -> bool:
         return effect in self.made or effect in self._met
@@ -103,7 +112,14 @@ class Path:
         back = max(call.strand.excused, self._back_at.get(call.name, _BEFORE_ALL))
         if self._owed_names[call.name] and back < self._back:
             return [e for e in self._owed if _name(e) == call.name and self._position(e) >= back]
-        return []
+        own = self._unmet_in_lane(call) if call.strand.excused < self._back else []
+        # If it made the same kind of change before, the lane has only been given another item.
+        return own if own and all(_name(each) != call.name for each in own) else []
+
+    def _unmet_in_lane(self, call: Call) -> list[str]:
+        lane = next(filter(calls.is_strand, calls.path_of(call.id)), "")
+        within = self._record.effects_within.get(lane, ())
+        return [e for e in within if e in self._owed and self._position(e) >= call.strand.excused]
 
     def notices_repeated(self, call: Call) -> list[str]:
         """Those that this new effect would make again under another key, from the same point of the run."""

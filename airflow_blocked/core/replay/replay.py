@@ -88,7 +88,7 @@ class Replay:
         if (
             outcome.kind == "step"
             and not outcome.name.startswith(calls.WAIT_UNTIL)
-            and path.reached < self.record.positions[call_id]
+            and not path.has_left_behind(call_id)
         ):
             if not path.is_anothers(call_id):
                 return True

@@ -8,20 +8,18 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable, Generator
 from concurrent import futures
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from airflow_blocked.core.errors import Waiting
 from airflow_blocked.core.replay.sites import Site
 from airflow_blocked.runtime.durable import strands
+from airflow_blocked.runtime.durable.flights import GRACE, Level
 from airflow_blocked.runtime.durable.strands import Here
 
 T = TypeVar("T")
-
-#: The seconds that async calls get to finish when the body is stopping.
-_GRACE = 60
 
 
 class Pause(NamedTuple):
@@ -46,12 +44,19 @@ class Invoke(NamedTuple):
     site: Site
 
 
+class Drain(NamedTuple):
+    """The call has failed. Its error may close the client that the async calls beside it are using."""
+
+    steps_too: bool
+
+
 class NotStarted(asyncio.CancelledError):
     """The call was cancelled before the author's code began."""
 
 
 Ending = tuple[Any, BaseException | None]
-Logic = Generator[Pause | Blocking | Invoke, Any, T]
+Need = Pause | Blocking | Invoke | Drain
+Logic = Generator[Need, Any, T]
 
 
 def reraise(error: BaseException) -> NoReturn:
@@ -79,7 +84,7 @@ def drive(logic: Logic[Ending]) -> Any:
     return result if error is None else reraise(error)
 
 
-def _meet(need: Pause | Blocking | Invoke) -> Any:
+def _meet(need: Need) -> Any:
     if isinstance(need, Invoke):
         token = strands.here.set(need.at)
         try:
@@ -90,57 +95,16 @@ def _meet(need: Pause | Blocking | Invoke) -> Any:
             strands.here.reset(token)
     if isinstance(need, Blocking):
         return need.work()
-    if asyncio._get_running_loop():
+    if isinstance(need, Drain) or asyncio._get_running_loop():
         return False
     futures.wait([need.wake or futures.Future()], need.seconds)
     return True
 
 
-class Flights:
-    """The async calls that have begun, and must not be cut off."""
-
-    def __init__(self) -> None:
-        #: Whether each is an effect.
-        self._calls: dict[asyncio.Future[None], bool] = {}
-        self._draining: set[asyncio.AbstractEventLoop] = set()
-        # Not asyncio's own: Airflow's async requests need a free thread there, while we wait for their lock.
-        self.threads = futures.ThreadPoolExecutor(32, thread_name_prefix="blocked")
-
-    async def begin(self, *, is_effect: bool) -> asyncio.Future[None]:
-        loop = asyncio.get_running_loop()
-        while loop in self._draining:
-            await asyncio.sleep(0.01)
-        self._calls[flight := loop.create_future()] = is_effect
-        return flight
-
-    def end(self, flight: asyncio.Future[None]) -> None:
-        del self._calls[flight]
-        with suppress(RuntimeError):  # Its loop has been closed.
-            flight.set_result(None)
-
-    def drain(self, loop: asyncio.AbstractEventLoop, *, steps_too: bool) -> Awaitable[None] | None:
-        """What lets this loop's calls finish, while no other begins."""
-        calls = [
-            flight
-            for flight, is_effect in list(self._calls.items())
-            if flight.get_loop() is loop and (is_effect or steps_too)
-        ]
-
-        async def wait() -> None:
-            try:
-                await asyncio.wait(calls, timeout=_GRACE)
-            finally:
-                self._draining.discard(loop)
-
-        if calls:
-            self._draining.add(loop)
-        return wait() if calls else None
-
-
 class AsyncDriver:
     def __init__(self, at: Here) -> None:
-        self._run = at.run
-        self._failures = at.run.failed_strands
+        self._run, self._step = at.run, at.scope.call
+        self._failures = at.run.failures
         self._flight: asyncio.Future[None] | None = None
         #: A cancellation that had to wait, so that the ledger knows what became of the call.
         self._cancelled: asyncio.CancelledError | None = None
@@ -161,24 +125,34 @@ class AsyncDriver:
                     raise
                 except BaseException as raised:
                     resume, reply = logic.throw, raised
+            if isinstance(error, Waiting):
+                await self._meet(Drain(steps_too=True))
         finally:
             if self._flight:
                 self._run.flights.end(self._flight)
         error = self._cancelled or error
         return result if error is None else reraise(error)
 
-    async def _meet(self, need: Pause | Blocking | Invoke) -> Any:
+    async def _meet(self, need: Need) -> Any:
         if isinstance(need, Pause):
             if self._cancelled:
                 return False
             await asyncio.wait([asyncio.wrap_future(need.wake or futures.Future())], timeout=need.seconds)
             return True
-        loop, is_invoke = asyncio.get_running_loop(), isinstance(need, Invoke)
+        loop, flights = asyncio.get_running_loop(), self._run.flights
+        level = Level(loop, self._step)
+        if isinstance(need, Drain):
+            if self._flight:
+                flights.end(self._flight)
+            calls = None if self._cancelled else flights.drain(level, steps_too=need.steps_too)
+            if calls:
+                await calls
+            return None
         if self._flight is None and (isinstance(need, Invoke) or need.commits):
-            self._flight = await self._run.flights.begin(is_effect=not is_invoke)
+            self._flight = await flights.begin(level, is_effect=isinstance(need, Blocking))
         if isinstance(need, Blocking):
             with strands.untracked():
-                job = loop.run_in_executor(self._run.flights.threads, need.work)
+                job = loop.run_in_executor(flights.threads, need.work)
             await self._outlast(job, None)
             return job.result()
         if self._cancelled:
@@ -211,8 +185,8 @@ class AsyncDriver:
         except asyncio.CancelledError as cancelled:
             self._cancelled = cancelled
             # A sibling's error must not cut it off. The author's own timeout may.
-            if self._run.is_stopping or self._run.failed_strands > self._failures:
-                await self._outlast(task, _GRACE)
+            if self._run.is_stopping or self._run.failures > self._failures:
+                await self._outlast(task, GRACE)
             task.cancel()
             await self._outlast(task, None)
         return (None, NotStarted()) if task.cancelled() else task.result()

@@ -27,9 +27,10 @@ from airflow_blocked.provider.channel import LedgerRefused, LedgerUnreachable
 from airflow_blocked.provider.redaction import safe_text
 from airflow_blocked.runtime import calling, failures, observer
 from airflow_blocked.runtime.durable import cleanup, divergence, doubt, ending, errors, limits, results
-from airflow_blocked.runtime.durable.driving import Blocking, Ending, Invoke, Logic, NotStarted
+from airflow_blocked.runtime.durable.driving import Blocking, Drain, Ending, Invoke, Logic, NotStarted
 from airflow_blocked.runtime.durable.effect_input import EffectInput
 from airflow_blocked.runtime.durable.effect_spec import KEY_ARGUMENT, EffectSpec
+from airflow_blocked.runtime.durable.flights import GRACE
 from airflow_blocked.runtime.durable.holds import Doubt
 from airflow_blocked.runtime.durable.strands import Here
 
@@ -91,6 +92,9 @@ class EffectCall:
         if cleanup.is_overdue(run, None):
             raise run.start_over()
 
+        # Equal calls would otherwise each hold a thread while they wait at the ledger for the first.
+        while run.making.setdefault(self._effect, call) is not call and (yield from run.pause(call, 0.005)):
+            run.check_open()
         receipted: Future[None] = Future()
         returned = False
         try:
@@ -105,7 +109,9 @@ class EffectCall:
         finally:
             limits.release(run, call, returned=returned)
             run.live.discard(call)
-            run.unreceipted.discard(receipted)
+            run.unreceipted.pop(receipted, None)
+            if run.making.get(self._effect) is call:
+                del run.making[self._effect]
             receipted.set_result(None)
 
     def _recorded_refusal(self, call: Call) -> BaseException | None:
@@ -170,7 +176,7 @@ class EffectCall:
             self._after = run.replay.reach(call, is_made=False)
             run.live.add(call)
             if threading.current_thread() is not run.thread:
-                run.unreceipted.add(receipted)
+                run.unreceipted[receipted] = GRACE if self._spec.is_async else None
         turn = yield Blocking(partial(self._take_turn, call, command), commits=True)
         if turn is None:
             return limits.refusal(run) or Waiting(Reason.POLICY_GUARDRAIL, "A limit is spent.", ("limit", ""))
@@ -238,7 +244,11 @@ class EffectCall:
             finally:
                 run.end(call, "returned", error, outcome)
         elif not isinstance(error, LedgerRefused | LedgerUnreachable):
-            yield Blocking(partial(self._fail, call, turn, error, being_handled))
+            outcome = yield Blocking(partial(self._fail, call, turn, error, being_handled))
+            try:
+                yield Drain(steps_too=True)
+            finally:
+                run.end(call, "refused" if outcome else None, error, outcome)
         return result, error
 
     def _reconcile(self, turn: Turn) -> Any:
@@ -281,7 +291,8 @@ class EffectCall:
 
     def _fail(
         self, call: Call, turn: Turn, error: BaseException, being_handled: BaseException | None
-    ) -> None:
+    ) -> Outcome | None:
+        """Returns the outcome if it is a refusal that later runs can be given."""
         run, spec = self._run, self._spec
         with errors.alone(error, being_handled):
             is_refusal = isinstance(error, NotStarted) or doubt.is_refusal(error, run.launch.node)
@@ -298,10 +309,10 @@ class EffectCall:
                 run.holds.doubts[self._effect] = Doubt(
                     call, error, wait, bool(spec.idempotent or spec.reconcile)
                 )
-            run.end(call, "refused" if outcome else None, error, outcome)
         counts = None
         with suppress(Exception):
             counts = None if is_refusal else self._input.after_call()[0]
         run.client.tell(
             EndEffect(turn.effect, "refused" if is_refusal else "in_doubt", problem=problem, inputs=counts)
         )
+        return outcome

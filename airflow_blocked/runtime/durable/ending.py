@@ -31,7 +31,8 @@ def must_run_again(run: Run, error: BaseException | None) -> bool:
     try:
         if error and (not run.is_orderly(error) or isinstance(error, LedgerRefused) or is_server_down(error)):
             reraise(error)
-        futures.wait(list(run.unreceipted))
+        for receipted, seconds in list(run.unreceipted.items()):
+            futures.wait([receipted], seconds)
     finally:
         run.flights.threads.shutdown(wait=False)
     with run.lock:

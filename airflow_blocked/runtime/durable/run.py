@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from asyncio import CancelledError
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -27,9 +28,11 @@ from airflow_blocked.core.replay.spending import Reservations
 from airflow_blocked.provider import runner
 from airflow_blocked.runtime import launches
 from airflow_blocked.runtime.durable import strands
-from airflow_blocked.runtime.durable.driving import Flights, Logic, Pause
+from airflow_blocked.runtime.durable.driving import Logic, Pause
+from airflow_blocked.runtime.durable.flights import Flights
 from airflow_blocked.runtime.durable.history import History
 from airflow_blocked.runtime.durable.holds import Holds
+from airflow_blocked.runtime.durable.stranded import Rescue
 from airflow_blocked.runtime.durable.strands import Here
 
 if TYPE_CHECKING:
@@ -118,10 +121,14 @@ class Run:
         self.must_start_over = False
         #: By the id of each error, it and the calls that it came out of, the innermost first.
         self.errors: dict[int, tuple[BaseException, list[Call]]] = {}
-        #: The calls whose own code is running, and the effects of threads that have yet to get a receipt.
+        #: The calls whose own code is running.
         self.live: set[Call] = set()
-        self.unreceipted: set[Future[None]] = set()
-        self.failed_strands = 0
+        #: The effects of threads that have yet to get a receipt, each with the most seconds to wait for it.
+        self.unreceipted: dict[Future[None], float | None] = {}
+        #: By effect, the one call that is at the ledger with it.
+        self.making: dict[str, Call] = {}
+        #: How many calls and strands have ended with an error.
+        self.failures = 0
         #: Attributes and closure variables that calls have changed in a way that a replay does not repeat.
         self.volatile: set[str] = set()
         self.has_put_off_cleanup = False
@@ -131,6 +138,9 @@ class Run:
         self._wakes: dict[str, Future[None]] = {}
         self._patches = ExitStack()
         self._patches.enter_context(strands.followed(self))
+        self.rescue = Rescue(self)
+        self._patches.enter_context(self.rescue.armed())
+        runner.share_comms_with_threads()
 
     @cached_property
     def reservations(self) -> Reservations:
@@ -175,10 +185,10 @@ class Run:
         with self.lock:
             self._running.add(scope.strand)
 
-    def end_strand(self, scope: Scope, *, has_failed: bool) -> None:
+    def end_strand(self, scope: Scope, error: BaseException | None) -> None:
         with self.lock:
             self._running.discard(scope.strand)
-            self.failed_strands += has_failed
+            self.failures += error is not None
             self._wake(self.order.end(scope.id, scope.strand, perf_counter()))
 
     def others_can_move(self, strand: Strand) -> bool:
@@ -270,6 +280,7 @@ class Run:
             self.history.note(call, took, error, note, is_in_doubt=call.effect in self.holds.doubts)
 
     def _note_error(self, error: BaseException, call: Call) -> None:
+        self.failures += not isinstance(error, CancelledError)
         _, inner = self.errors.pop(id(error), (error, []))
         # One error object may be raised many times. Only its latest way up counts.
         self.errors[id(error)] = error, [*(each for each in inner if call in each.ancestors()), call]

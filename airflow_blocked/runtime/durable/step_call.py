@@ -6,9 +6,11 @@ import logging
 import math
 import sys
 import zlib
+from asyncio import CancelledError
 from collections.abc import Iterable
 from datetime import datetime, timezone
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from msgspec import Raw
@@ -24,11 +26,14 @@ from airflow_blocked.core.states import Reason
 from airflow_blocked.runtime import failures, observer
 from airflow_blocked.runtime.diagnosis import is_obstacle
 from airflow_blocked.runtime.durable import arguments, errors, limits, results
-from airflow_blocked.runtime.durable.driving import Blocking, Ending, Invoke, Logic
+from airflow_blocked.runtime.durable.driving import Blocking, Drain, Ending, Invoke, Logic
 from airflow_blocked.runtime.durable.step_spec import StepSpec
 from airflow_blocked.runtime.durable.strands import Here
 
 log = logging.getLogger("airflow_blocked")
+
+#: The seconds by which a cancellation may come later than it first did.
+_LATE_CANCEL = 2.0
 
 
 class StepCall:
@@ -84,6 +89,9 @@ class StepCall:
         run, spec, recorded = self._run, self._spec, call.recorded
         if recorded and recorded.status == "pending" and recorded.due > run.client.now() + 0.001:
             return None, run.hold(call, self._wait_until(recorded.due))
+        if recorded and recorded.was_cancelled and run.replay.path.has_changes_after(call.id):
+            # The body went on without it, as after a timeout. So it gets the time to do that again.
+            yield from run.pause(call, recorded.took + _LATE_CANCEL)
         if recorded is None and run.history.first_difference is None and run.replay.path.made:
             run.history.first_difference = self._difference()
         if run.client.has_limits and (refusal := (yield from limits.admit(run, call))):
@@ -98,7 +106,7 @@ class StepCall:
             run.live.discard(call)
             limits.release(run, call, returned=error is None)
         if error and not errors.is_outcome(error):
-            run.end(call, None, error)
+            run.end(call, None, error, self._cancellation(error))
             return None, error
 
         status: Status = "returned"
@@ -120,6 +128,8 @@ class StepCall:
             return None, unstorable
         outcome = None if problem else self._outcome(status, value, number=failed)
         try:
+            if error:
+                yield Drain(steps_too=status == "refused")
             if outcome and not run.order.is_idle:
                 yield from run.await_turn(call)
         finally:
@@ -142,6 +152,14 @@ class StepCall:
         spec = self._spec
         outcome = Outcome(self._call.id, "step", status, spec.name, value, 0, spec.code, self._private)
         outcome.parts, outcome.number, outcome.due = self._checksums(), number, due
+        return outcome
+
+    def _cancellation(self, error: BaseException) -> Outcome | None:
+        old, run = self._call.recorded, self._run
+        if not isinstance(error, CancelledError) or run.is_stopping or (old and old.status != "pending"):
+            return None
+        outcome = self._outcome("pending", Raw(b"null"), old.number if old else 0)
+        outcome.was_cancelled, outcome.took = True, perf_counter() - self._call.started
         return outcome
 
     def _checksums(self) -> str:

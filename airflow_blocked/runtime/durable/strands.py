@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_blocked.core.replay.calls import Scope
 from airflow_blocked.core.replay.sites import Frame, Site
+from airflow_blocked.runtime.durable.flights import Level
 
 if TYPE_CHECKING:
     from airflow_blocked.runtime.durable.run import Run
@@ -128,7 +129,9 @@ def followed(run: Run) -> Iterator[None]:
 
     def end(at: Here, job: Future[Any] | asyncio.Future[Any]) -> None:
         # Not `exception()`, which would keep asyncio from logging an error that nobody has retrieved.
-        run.end_strand(at.scope, has_failed=getattr(job, "_exception", None) is not None)
+        run.end_strand(at.scope, error := getattr(job, "_exception", None))
+        if at.scope.strand.is_task:
+            run.rescue.worker_has_ended(error)
 
     def start_thread(thread: threading.Thread) -> None:
         if not thread.name.startswith("blocked") and (
@@ -139,8 +142,11 @@ def followed(run: Run) -> Iterator[None]:
             def run_thread() -> None:
                 try:
                     _in_thread(at, work)
+                except BaseException as error:
+                    run.rescue.worker_has_ended(error)
+                    raise
                 finally:
-                    run.end_strand(at.scope, has_failed=False)
+                    run.end_strand(at.scope, None)
 
             thread.run = run_thread  # type: ignore[method-assign]
         start(thread)
@@ -178,7 +184,9 @@ def followed(run: Run) -> Iterator[None]:
             raise
         finally:
             # The loop is about to be closed, or its tasks cancelled, which would leave effects in doubt.
-            if not loop.is_running() and (calls := run.flights.drain(loop, steps_too=has_failed)):
+            level = Level(loop, (run.here() or run.top).scope.call)
+            drain = partial(run.flights.drain, level, steps_too=has_failed, whole_loop=True)
+            if not loop.is_running() and (calls := drain()):
                 with untracked():
                     run_until_complete(loop, calls)
 

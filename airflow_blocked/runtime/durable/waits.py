@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import math
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
@@ -60,19 +61,22 @@ def sleep(duration: Duration) -> None:
     at = here_to_wait("sleep")
     run, call = at.run, at.run.begin(at, "sleep", "sleep", "sleep")
     now, recorded = run.client.now(), call.recorded
-    due = recorded.due if recorded else now + length.total_seconds()
-    if recorded and recorded.status == "returned":
+    seconds = math.ceil(length.total_seconds())
+    # Parallel items may have changed places, and none may wake early by another's record.
+    more = max(seconds - recorded.number, 0) if recorded and recorded.number and call.strand.parent else 0
+    due = recorded.due + more if recorded else now + length.total_seconds()
+    outcome = Outcome(call.id, "sleep", "pending", "sleep", number=seconds, due=due)
+    if recorded and recorded.status == "returned" and (not more or due <= now):
         call.replayed = True
         run.end(call, "returned")
     elif due <= now + _ROUNDING:
-        run.end(call, "returned", outcome=Outcome(call.id, "sleep", "returned", "sleep"))
+        outcome.status = "returned"
+        run.end(call, "returned", outcome=outcome)
     else:
         wait = Waiting(
             Reason.MISSING_INPUT, f"Sleeping until {moment(_at(due))}.", by_design=True, until=_at(due)
         )
-        raise run.hold(
-            call, wait, None if recorded else Outcome(call.id, "sleep", "pending", "sleep", due=due)
-        )
+        raise run.hold(call, wait, None if recorded else outcome)
 
 
 def wait_until(

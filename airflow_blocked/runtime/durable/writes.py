@@ -86,8 +86,8 @@ def apply(write: Write, root: object, *, overwrite: bool) -> None:
     """Without ``overwrite``, it adds only what is missing. ``root`` holds the first step of its path."""
     with suppress(AttributeError, LookupError, TypeError):  # The code has been edited since.
         holder: Any = root
-        for key in write.path[:-1] if write.how in ("set", "delete") else write.path:
-            holder = holder[key] if isinstance(holder, dict | list | tuple) else getattr(holder, key)
+        for step in write.path[:-1] if write.how in ("set", "delete") else write.path:
+            holder = holder[step] if isinstance(holder, dict | list | tuple) else getattr(holder, step)
         key: Any = write.path[-1] if write.path else None
         is_container = isinstance(holder, dict | list)
         if write.how == "extend" and len(holder) >= write.content[0]:

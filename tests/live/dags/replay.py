@@ -1,6 +1,8 @@
 import os
+import time
+from contextlib import suppress
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, BaseHook, task
 from outside import call
 
 from airflow_blocked import effect, restore, save, step
@@ -83,3 +85,22 @@ def growing_list():
         pages.append(os.urandom(2_000).hex())
         save("pages", pages)
     call("/work", last=pages[-1][:32], pages=len(pages))
+
+
+@step
+async def look_up(item):
+    return item
+
+
+with DAG("replay_requests_from_the_loop"):
+
+    @task.blockable
+    async def work(ti=None):
+        with suppress(Exception):
+            await BaseHook.aget_connection("no_such_connection")
+        until, item = time.monotonic() + 2, 0
+        while time.monotonic() < until:  # The steps are saved a few times meanwhile, from a thread.
+            item = await look_up(item + 1)
+            ti.xcom_push("item", item)
+
+    work()

@@ -11,6 +11,7 @@ import httpx
 import pytest
 import requests
 import sqlalchemy
+from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.sdk import DAG, BaseOperator, task
 from botocore.stub import Stubber
 from sqlalchemy.orm import Session
@@ -68,13 +69,21 @@ def http_client(**settings):
     return httpx.Client(base_url="http://vendor.invalid", transport=httpx.MockTransport(print), **settings)
 
 
-def test_the_effects_of_two_tasks_whose_clients_send_other_headers_conflict(simulate):
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (lambda region: PostgresHook("orders", database=region), lambda hook: hook.database),
+        (lambda region: http_client(headers={"X-Region": region}), lambda client: client.headers["X-Region"]),
+    ],
+    ids=["hook", "headers"],
+)
+def test_the_effects_of_two_tasks_whose_clients_differ_conflict(simulate, make, read):
     @effect(key="{day}")
     def send(client, day):
-        world.call("send", client.headers["X-Region"])
-        return client.headers["X-Region"]
+        world.call("send", read(client))
+        return read(client)
 
-    run = simulate(for_each_region(lambda region: send(http_client(headers={"X-Region": region}), "monday")))
+    run = simulate(for_each_region(lambda region: send(make(region), "monday")))
     assert_one_is_made_and_the_other_asks_a_person(run)
 
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from airflow_blocked import approve, sleep, wait_until
+from airflow_blocked import approve, sleep, step, wait_until
 from airflow_blocked.testing import Approve, Outage
 from tests.dag_helpers.replays import elapsed, one_task, pay, upload, world
 
@@ -63,3 +63,18 @@ def test_an_answer_that_is_skipped_does_not_stand_for_a_later_question(simulate)
     once.repeats = False
     run = simulate(one_task(body), once, Outage(upload, times=1))
     assert (run.state, world.got("pay")) == ("running", [1])
+
+
+def test_a_step_that_is_skipped_does_not_stand_for_a_later_one(simulate):
+    @step
+    def balance():
+        return 100 - 10 * len(world.got("pay"))
+
+    def body():
+        if not world.got("pay"):
+            balance()
+            pay(1)
+        upload()
+        return balance()
+
+    assert simulate(one_task(body), Outage(upload, times=2)).results == {"work": 90}
