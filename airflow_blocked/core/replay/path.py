@@ -29,8 +29,6 @@ class Path:
         self.voided = {each.effect for each in receipts if each.is_voided} - self.made.keys()
         #: Those that this run has met or made.
         self._met: set[str] = set()
-        #: The position in the journal of the latest of them.
-        self.reached: float = _BEFORE_ALL
         owed = (
             effect
             for effect in self.made.keys() - record.excused - record.notices.keys()
@@ -38,7 +36,8 @@ class Path:
         )
         #: The unmet ones, the latest last.
         self._owed = dict.fromkeys(sorted(owed, key=lambda effect: (self._position(effect), effect)))
-        self._last_change = max(map(self._position, self.made), default=_BEFORE_ALL)
+        #: The position in the journal of the latest change.
+        self._last_change: float = max(map(self._position, self.made), default=_BEFORE_ALL)
         self._owed_names = Counter(map(_name, self._owed))
         #: The position of the latest stop that the run has come back to: anywhere, and at each function.
         self._back = _BEFORE_ALL
@@ -56,18 +55,12 @@ class Path:
     def has_changes_after(self, call_id: str) -> bool:
         return self._position(call_id) < self._last_change
 
-    def has_left_behind(self, call_id: str) -> bool:
-        """Whether the run is past a change that came after this outcome, by meeting it or by skipping it."""
-        position = self._position(call_id)
-        return position <= self.reached or position < min(self._back, self._last_change)
-
     def is_known(self, effect: str) -> bool:
         return effect in self.made or effect in self._met
 
     def meet(self, effect: str) -> None:
         if effect in self.made:
             self._met.add(effect)
-            self.reached = max(self.reached, self._position(effect))
         if effect in self._owed:
             del self._owed[effect]
             self._owed_names[_name(effect)] -= 1
@@ -151,7 +144,8 @@ class Path:
         """The effect has been made, or may have been."""
         self._met.add(call.effect)
         self.meet(call.effect)
-        self.reached = self.reached if call.effect in self.made else math.inf
+        if call.effect not in self.made:
+            self._last_change = math.inf
         self._followers.update(dict.fromkeys(ids, call.effect))
 
     def borrowed(self, call: Call, *, answers_in_loops_only: bool) -> list[str]:
@@ -164,24 +158,24 @@ class Path:
             return []
         keys = set()
         for answer in call.strand.answers.values():
-            is_single = _in_one_round(answer, call) or not (answers_in_loops_only or self.is_past(answer.id))
-            if is_single and self.is_anothers(answer.id):
+            is_single = _in_one_round(answer, call) or not (answers_in_loops_only or self._is_past(answer.id))
+            if is_single and self._is_anothers(answer.id):
                 keys.add(answer.id.rpartition(".")[0])
         for result in () if answers_in_loops_only else call.strand.results:
             is_alike = _name(self._followers.get(result.id, "")) == call.name
-            if is_alike and self.is_anothers(result.id) and _in_one_round(result, call):
+            if is_alike and self._is_anothers(result.id) and _in_one_round(result, call):
                 keys.add(result.id.rpartition(".")[0])
         found = self._followers if keys else ()
-        return [each for each in found if each.rpartition(".")[0] in keys and self.is_anothers(each)]
+        return [each for each in found if each.rpartition(".")[0] in keys and self._is_anothers(each)]
 
-    def is_anothers(self, call_id: str) -> bool:
+    def _is_anothers(self, call_id: str) -> bool:
         """Whether an outcome led to an effect that this run has not come to."""
         return call_id in self._followers and self._followers[call_id] not in self._met
 
     def _is_used(self, call_id: str) -> bool:
         return self._followers.get(call_id) in self._met
 
-    def is_past(self, call_id: str) -> bool:
+    def _is_past(self, call_id: str) -> bool:
         """Whether the run is back at a stop that came after the effect that this outcome led to."""
         return self._position(self._followers.get(call_id, "")) < self._back
 

@@ -81,24 +81,12 @@ class Replay:
 
     def _fits(self, site: Site, call_id: str) -> bool:
         """False if the outcome is that of an equal call elsewhere in the code, which the run has skipped."""
-        outcomes, path = self.record.outcomes, self.path
-        if (outcome := outcomes.get(call_id)) is None:
+        if (outcome := self.record.outcomes.get(call_id)) is None:
             return True
-        # An equal step is as good from any statement, unless a change has come between, or has used it up.
-        if (
-            outcome.kind == "step"
-            and not outcome.name.startswith(calls.WAIT_UNTIL)
-            and not path.has_left_behind(call_id)
-        ):
-            if not path.is_anothers(call_id):
-                return True
-            stem, _, number = call_id.rpartition(".")
-            later = itertools.takewhile(
-                bool, (outcomes.get(f"{stem}.{n}") for n in itertools.count(int(number)))
-            )
-            here = sites.statements_of(site)
-            if not (path.is_past(call_id) or any(each and each.statements == here for each in later)):
-                return True
+        # An equal step is as good from any statement, unless a change has been made since.
+        is_step = outcome.kind == "step" and not outcome.name.startswith(calls.WAIT_UNTIL)
+        if is_step and not self.path.has_changes_after(call_id):
+            return True
         return not sites.is_elsewhere(outcome.statements, site)
 
     def is_good(self, call: Call, code: str, private: str, oldest: float) -> bool:

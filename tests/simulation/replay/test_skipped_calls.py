@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
+import pytest
+
 from airflow_blocked import approve, sleep, step, wait_until
-from airflow_blocked.testing import Approve, Outage
+from airflow_blocked.testing import Approve, Crash, Outage
 from tests.dag_helpers.replays import elapsed, one_task, pay, upload, world
 
 
@@ -65,7 +67,8 @@ def test_an_answer_that_is_skipped_does_not_stand_for_a_later_question(simulate)
     assert (run.state, world.got("pay")) == ("running", [1])
 
 
-def test_a_step_that_is_skipped_does_not_stand_for_a_later_one(simulate):
+@pytest.mark.parametrize("event", [Outage(upload, times=2), Crash(upload)], ids=["block", "kill"])
+def test_a_step_that_is_skipped_does_not_stand_for_a_later_one(simulate, event):
     @step
     def balance():
         return 100 - 10 * len(world.got("pay"))
@@ -77,4 +80,4 @@ def test_a_step_that_is_skipped_does_not_stand_for_a_later_one(simulate):
         upload()
         return balance()
 
-    assert simulate(one_task(body), Outage(upload, times=2)).results == {"work": 90}
+    assert simulate(one_task(body), event).results == {"work": 90}
