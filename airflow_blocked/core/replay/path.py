@@ -42,6 +42,8 @@ class Path:
         #: The position of the latest stop that the run has come back to: anywhere, and at each function.
         self._back = _BEFORE_ALL
         self._back_at: dict[str, int] = {}
+        #: That of the latest call by which it has done so. A refusal may lie well before its run's stop.
+        self._back_by = _BEFORE_ALL
         self._followers = {
             call_id: intent.effect
             for intent in record.intents.values()
@@ -72,9 +74,11 @@ class Path:
 
     def arrive(self, call: Call) -> None:
         if (position := self._record.furthest.get(call.id)) is not None:
-            self.come_back(call.strand, position, call.name)
+            self.come_back(call.strand, position, call)
 
-    def come_back(self, strand: calls.Strand, position: int, name: str = "") -> None:
+    def come_back(self, strand: calls.Strand, position: int, call: Call | None = None) -> None:
+        name, by = (call.name, self._record.positions.get(call.id, position)) if call else ("", position)
+        self._back_by = max(self._back_by, by)
         strand.excused = max(strand.excused, position)
         self._back = max(self._back, position)
         self._back_at[name] = max(self._back_at.get(name, position), position)
@@ -89,6 +93,11 @@ class Path:
 
     def unmet(self) -> list[str]:
         return [] if self.has_caught_up else [e for e in self._owed if self._position(e) >= self._back]
+
+    def unmet_on_trial(self, steps: Iterable[str]) -> list[str]:
+        """Those that the old results of these steps came before count too, unless the run is past them."""
+        since = min(self._back, max(self._back_by, min(map(self._position, steps))))
+        return [each for each in self._owed if self._position(each) >= since]
 
     def unmet_doubts(self) -> list[Receipt]:
         return [
@@ -167,6 +176,21 @@ class Path:
                 keys.add(result.id.rpartition(".")[0])
         found = self._followers if keys else ()
         return [each for each in found if each.rpartition(".")[0] in keys and self._is_anothers(each)]
+
+    def misplaced(self, call: Call) -> list[str]:
+        """The results of skipped items, if this effect had later ones of its own when it was made."""
+        intent = self._record.intents.get(call.effect)
+        if intent is None or call.effect in self._met or call.effect not in self.made:
+            return []
+        own = {each.rpartition(".")[0] for each in intent.after}
+        taken = (each.id for each in call.strand.results if each.replayed and each.id not in intent.after)
+        stems = {each.rpartition(".")[0] for each in taken if self._is_anothers(each)} & own
+        return [
+            each
+            for each, effect in (self._followers.items() if stems else ())
+            if each.rpartition(".")[0] in stems and each not in self._places.passed
+            if self._is_anothers(each) and self._position(effect) < self._position(call.effect)
+        ]
 
     def _is_anothers(self, call_id: str) -> bool:
         """Whether an outcome led to an effect that this run has not come to."""

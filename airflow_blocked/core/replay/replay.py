@@ -173,7 +173,8 @@ class Replay:
             return []
         record = self.record
         not_led_to = set.intersection(*(set(record.stale.get(each, ())) for each in self.on_trial))
-        return [each for each in self.path.unmet() if each in record.intents and each not in not_led_to]
+        unmet = self.path.unmet_on_trial(self.on_trial)
+        return [each for each in unmet if each in record.intents and each not in not_led_to]
 
     def asks_again(self, call: Call) -> bool:
         """Whether fresh results have changed a question that has been answered."""

@@ -17,6 +17,14 @@ _CATCH_UP, _LAST_CHANCE = 30.0, 1.0
 _MAX_NAMED = 5
 
 
+def check_results(run: Run, call: Call) -> None:
+    """Raises if the run has come to a recorded effect with the results of another item."""
+    with run.lock:
+        if misplaced := run.replay.path.misplaced(call):
+            run.replay.write(Passed(tuple(misplaced)))
+            raise run.start_over()
+
+
 def is_clear(run: Run, call: Call) -> bool:
     """Whether nothing at all speaks against this effect. Otherwise the ledger is first asked if it is new."""
     with run.lock:
@@ -41,7 +49,7 @@ def clear_the_way(run: Run, call: Call, title: str) -> Logic[Waiting | None]:
                 return wait
             if path.is_known(call.effect):
                 return None
-            unmet = path.unmet() if replay.on_trial else path.in_the_way(call)
+            unmet = path.unmet_on_trial(replay.on_trial) if replay.on_trial else path.in_the_way(call)
             is_waiting = (unmet and (heeds or replay.on_trial)) or path.borrowed(
                 call, answers_in_loops_only=False
             )

@@ -78,6 +78,7 @@ class EffectCall:
         run.client.checkpoint_has_changed()
         if run.format1:
             run.format1.reach_effect(call)
+        divergence.check_results(run, call)
         if error := self._recorded_refusal(call):
             call.replayed = True
             yield from run.await_turn(call)

@@ -115,7 +115,7 @@ class Format1:
     def reach_effect(self, call: Call) -> None:
         with self._run.lock:
             if call.effect in self._refused_last:
-                self._run.replay.path.come_back(call.strand, _START, call.name)
+                self._run.replay.path.come_back(call.strand, _START, call)
 
     def owner_of(self, call: Call) -> str | None:
         """Of a method, as it was in the first run."""

@@ -174,3 +174,20 @@ def test_threads_and_event_loops_are_left_as_they_were(simulate):
     before = methods()
     world.fail("after", throttled())
     assert (simulate(one_task(body)).state, methods()) == ("success", before)
+
+
+def test_a_refusal_that_is_tried_again_does_not_excuse_a_fresh_result_later_on(simulate):
+    @step
+    def method(order):
+        return "card" if world.call(f"method {order}") == 1 else "invoice"
+
+    def body():
+        for order in range(2):
+            with suppress(OSError):
+                (charge if method(order) == "card" else invoice)(order)
+        world.call("after")
+
+    world.fail("charge", throttled())
+    world.fail("after", ValueError("A bug that passes."))
+    assert simulate(one_task(body, retry=RETRY)).state == "success"
+    assert (world.got("charge"), world.got("invoice")) == ([1, 0], [])

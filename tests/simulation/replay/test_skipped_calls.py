@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_blocked import approve, sleep, step, wait_until
+from airflow_blocked import approve, effect, sleep, step, wait_until
 from airflow_blocked.testing import Approve, Crash, Outage
-from tests.dag_helpers.replays import elapsed, one_task, pay, upload, world
+from tests.dag_helpers.replays import elapsed, new_id, one_task, pay, upload, world
 
 
 def minutes():
@@ -81,3 +81,18 @@ def test_a_step_that_is_skipped_does_not_stand_for_a_later_one(simulate, event):
         return balance()
 
     assert simulate(one_task(body), event).results == {"work": 90}
+
+
+def test_a_half_done_item_keeps_its_own_results_when_those_before_it_are_skipped(simulate):
+    @effect(key="{order}")
+    def ship(order, reference):
+        world.call("ship", (order, reference))
+
+    def body():
+        for order in [each for each in "abc" if each not in dict(world.got("ship"))]:
+            reference = new_id()
+            pay(order)
+            ship(order, reference)
+
+    assert simulate(one_task(body), Outage(ship, "1m", call=2)).state == "success"
+    assert world.got("ship") == [("a", "id-1"), ("b", "id-2"), ("c", "id-3")]
