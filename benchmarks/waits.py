@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import json
-import re
 import time
-from collections import defaultdict
 
 from benchmarks.growth import growth, ledger_bytes
 from benchmarks.results import Row
 from benchmarks.rig import airflow_with
 from harness.client import Client
 
-SIZES = (40, 400)
+SAVES = (25, 250)
 LAUNCHES = (10, 100)
+#: Airflow's own API grows slow under `dags test` after some hundreds of requests, so it is not timed.
+APPROVALS = (5, 50)
 ROUNDS = 3
 
 
-def _loop(airflow: Client, work: str, count: int) -> tuple[float, int]:
-    """Its milliseconds, and the bytes that it has added to the ledger."""
-    conf, before = {"work": work, "count": count, "blocked_answers": {"*": "approve"}}, ledger_bytes(airflow)
+def _saves(airflow: Client, work: str, count: int) -> tuple[float, int]:
+    """Their milliseconds, and the bytes that they have added to the ledger."""
+    before = ledger_bytes(airflow)
+    dag_run = airflow.trigger("waits", work=work, count=count)
+    dag_run.wait()
+    return 1e3 * dag_run.xcom("loop", "seconds"), ledger_bytes(airflow) - before
+
+
+def _approvals(airflow: Client, count: int) -> int:
+    before = ledger_bytes(airflow)
+    conf = {"work": "approval", "count": count, "blocked_answers": {"*": "approve"}}
     printed = airflow.stack.airflow("dags", "test", "waits", "--conf", json.dumps(conf), check=False).stdout
-    took = re.search(r"took ([\d.]+) seconds", printed)
-    assert took, printed[-2000:]
-    return 1e3 * float(took[1]), ledger_bytes(airflow) - before
+    assert "before its size is taken" in printed, printed[-2000:]
+    return ledger_bytes(airflow) - before
 
 
 def _one_launch_each(count: int) -> float:
@@ -44,19 +51,17 @@ def _one_launch_each(count: int) -> float:
 
 
 def run() -> list[Row]:
-    times, stored = defaultdict(lambda: defaultdict(list)), defaultdict(dict)
     with airflow_with("waits.py") as (airflow, _):
+        saves = {count: [_saves(airflow, "save", count) for _ in range(ROUNDS)] for count in SAVES}
+        growing = {count: [_saves(airflow, "save of a growing list", count)[1]] for count in SAVES}
         airflow.stack.stop()  # `dags test` needs only the database.
-        for count in SIZES:
-            stored["save of a growing list"][count] = [_loop(airflow, "save of a growing list", count)[1]]
-            for work in ("save", "approval") * ROUNDS:
-                took, size = _loop(airflow, work, count)
-                times[work][count].append(took)
-                stored[work][count] = [size]
+        answers = {count: [_approvals(airflow, count)] for count in APPROVALS}
     _one_launch_each(1)  # The first pays for imports.
     launched = {count: [_one_launch_each(count) for _ in range(ROUNDS)] for count in LAUNCHES}
     return [
-        *(growth(f"One {work} of {{}}: time", samples, "ms") for work, samples in times.items()),
-        *(growth(f"One {work} of {{}}: ledger", samples, "B") for work, samples in stored.items()),
-        growth("One approval of {}, with a launch each: time", launched, "ms"),
+        growth("One save of {}: time", {n: [ms for ms, _ in each] for n, each in saves.items()}, "ms"),
+        growth("One save of {}: ledger", {count: [each[0][1]] for count, each in saves.items()}, "B"),
+        growth("One save of a growing list, of {}: ledger", growing, "B"),
+        growth("One approval of {}: time, with its launch", launched, "ms"),
+        growth("One approval of {}: ledger", answers, "B"),
     ]

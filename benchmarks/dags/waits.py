@@ -14,11 +14,11 @@ WORK = {
 with DAG("waits"):
 
     @task.blockable
-    def loop(dag_run=None):
+    def loop(dag_run=None, ti=None):
         start = time.perf_counter()
         for number in range(restore("next", 0), dag_run.conf["count"]):
             WORK[dag_run.conf["work"]](number)
-        print(f"took {time.perf_counter() - start} seconds")
+        ti.xcom_push("seconds", time.perf_counter() - start)
         raise AirflowFailException("A success would drop the journal before its size is taken.")
 
     loop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import gc
 import inspect
+import linecache
 import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -34,7 +35,11 @@ def _parse(source: str) -> ast.Module:
 def tree_of(code: CodeType) -> Function | None:
     """With the file's line numbers. ``None`` for a lambda, or where the source is gone."""
     try:
-        lines, first = inspect.getsourcelines(code)
+        # `inspect` looks through every loaded module first, which only a file in a zip needs.
+        linecache.checkcache(code.co_filename)
+        source = linecache.getlines(code.co_filename) or inspect.findsource(code)[0]
+        first = code.co_firstlineno
+        lines = inspect.getblock(source[first - 1 :])
         is_indented = lines[0][0].isspace()
         found: Any = _parse("if 1:\n" * is_indented + "".join(lines)).body[0]
     except Exception:
