@@ -197,7 +197,6 @@ def _take_apart(value: Any) -> tuple[str, Any]:
     if kind.__module__ == "pydantic.networks":
         return "url", str(value)
     if _is_secret(kind):
-        # The ledger encrypts a value that holds bytes.
         return "secret", encode(value.get_secret_value())
     if isinstance(value, ZoneInfo) and value.key:
         return "zone", value.key

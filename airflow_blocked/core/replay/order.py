@@ -144,9 +144,9 @@ class Order:
             return 0
         since = now - level.moved_at
         # The strand before it has yet to hand its result on.
-        gap = call.recorded.gap if call.recorded else -_THREAD_GAP
         margin = _TASK_GAP if call.strand.is_task else _THREAD_GAP / 2
-        if level.busy and has_place and since < min(gap + margin, _THREAD_GAP):
+        recorded = call.recorded if has_place else None
+        if level.busy and recorded and since < min(recorded.gap + margin, _THREAD_GAP):
             return _TASK_GAP
         # A thread's first result waits too, until the body has started the rest and begun to listen.
         is_replay = level.has_replayed or (call.replayed and not call.strand.is_task)

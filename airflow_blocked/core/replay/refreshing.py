@@ -34,8 +34,9 @@ def futile(replay: Replay, raised_at: Site) -> list[str]:
     anew = [
         call.began for call in replay.calls if call.kind == "step" and not call.recorded and call.name in left
     ]
+    latest = max(anew, default=0)
     on_trial = (call for call in replay.calls if call.id in replay.on_trial)
-    return [c.id for c in on_trial if c.ended < max(anew, default=0) and not sites.decides(c.site, raised_at)]
+    return [c.id for c in on_trial if c.ended < latest and not sites.decides(c.site, raised_at)]
 
 
 def chosen(

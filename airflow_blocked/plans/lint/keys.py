@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, is_dataclass, replace
 from string import Formatter
 from typing import Any
 
+from airflow_blocked.core.replay.inputs import EFFECT_MARK, STEP_MARK
 from airflow_blocked.plans.lint import sources
 from airflow_blocked.runtime.durable.effects import effect
 from airflow_blocked.runtime.durable.steps import step
@@ -86,7 +87,7 @@ def _of(thing: Any) -> _Value:
         return _Value(replace(function, bound=(_Value(thing.__self__),)))
     if not inspect.isfunction(thing):
         return _Value(thing)
-    spec, is_step = getattr(thing, "__blocked_effect__", None), hasattr(thing, "__blocked_step__")
+    spec, is_step = getattr(thing, EFFECT_MARK, None), hasattr(thing, STEP_MARK)
     plain = inspect.unwrap(spec.function if spec else thing)
     if not (
         inspect.isfunction(plain)

@@ -17,7 +17,7 @@ from airflow_blocked.core.errors import ApprovalTimeout, Rejected, Waiting, Wait
 from airflow_blocked.core.escalation import Escalation
 from airflow_blocked.core.fingerprint import fingerprint
 from airflow_blocked.core.protocol import Answer, Ask, AwaitSignal, Subject
-from airflow_blocked.core.replay.calls import STRAND, Call, key_of, scope_of
+from airflow_blocked.core.replay.calls import KEY_LENGTH, STRAND, Call, key_of, scope_of
 from airflow_blocked.core.replay.journal import Outcome, Passed
 from airflow_blocked.core.states import Reason
 from airflow_blocked.core.text import span
@@ -269,5 +269,6 @@ def approve(
             raise Rejected(f"{given.by} rejected{said}: {question}", given.by, given.comment)
         return given
 
-    logic = _answer(at, f"approve {key}", fingerprint([key, shown])[:24], command, wait, read, asked_as=key)
+    call_key = fingerprint([key, shown])[:KEY_LENGTH]
+    logic = _answer(at, f"approve {key}", call_key, command, wait, read, asked_as=key)
     return cast("Approval", drive(logic))

@@ -65,10 +65,11 @@ class Arguments:
         self.cells = {VARIABLE + name: cell for name, cell in cells.items() if name not in self._ignored}
         #: A function that is made in a body closes over variables that the body goes on changing.
         self.is_made_in_body = run.in_body()
-        self._made_with: dict[str, Reading] = {}
+        #: Its closure, if that was read when it was decorated.
+        self.fixed: dict[str, Reading] = {}
         if not self.is_made_in_body:
             closure = {name: inputs.content_of(cell) for name, cell in self.cells.items()}
-            self._made_with, self.cells = {name: _loosely(each) for name, each in closure.items()}, {}
+            self.fixed, self.cells = {name: _loosely(each) for name, each in closure.items()}, {}
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -116,14 +117,9 @@ class Arguments:
 
     def made_with(self) -> list[object]:
         """What tells it from the other functions that one factory, or one loop, makes."""
-        return [each.text for each in self._made_with.values()] or list(
+        return [each.text for each in self.fixed.values()] or list(
             map(inputs.content_of, self.cells.values())
         )
-
-    @property
-    def fixed(self) -> Mapping[str, Reading]:
-        """Its closure, if that was read when it was decorated."""
-        return self._made_with
 
     def parts(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         found = dict(arguments)

@@ -22,8 +22,6 @@ from airflow_blocked.runtime.durable.run import Run
 
 log = logging.getLogger("airflow_blocked")
 
-_MAX_CHAIN = 100
-
 
 def must_run_again(run: Run, error: BaseException | None) -> bool:
     """Returns False if the code's result stands. Raises whatever else the task has come to."""
@@ -82,9 +80,9 @@ def _unmet_doubt(run: Run) -> Waiting | None:
 
 def _held(run: Run, sources: list[Call]) -> BaseException | None:
     """What the task comes to in place of what its code did."""
-    doubts = list(run.holds.doubts.values())
-    if not doubts or (wait := run.holds.first_wait()):
-        return wait if doubts else run.holds.first_wait()
+    wait, doubts = run.holds.first_wait(), list(run.holds.doubts.values())
+    if wait or not doubts:
+        return wait
     if any(doubt.call in sources for doubt in doubts):
         return None
     doubt = min(doubts, key=lambda each: each.has_way_out)
@@ -99,7 +97,7 @@ def _sources(run: Run, error: BaseException) -> list[Call]:
     if isinstance(members := getattr(error, "exceptions", None), tuple):
         return [call for member in members for call in _sources(run, member)]
     behind: BaseException | None = error
-    for _ in range(_MAX_CHAIN):
+    for _ in range(errors.MAX_CHAIN):
         if (behind := behind and (behind.__cause__ or behind.__context__)) is None:
             break
         if id(behind) in run.errors:

@@ -15,7 +15,7 @@ from airflow_blocked.provider.channel import LedgerRefused
 from airflow_blocked.runtime.diagnosis import outcome_of
 from airflow_blocked.runtime.durable import results
 
-_MAX_CHAIN = 100
+MAX_CHAIN = 100
 
 
 def is_outcome(error: BaseException) -> bool:
@@ -29,7 +29,7 @@ def alone(error: BaseException, being_handled: BaseException | None) -> Iterator
     """Without the error in whose ``except`` block the call was made, which says nothing about this call."""
     links: list[BaseException] = []
     link: BaseException | None = error
-    while being_handled and link and len(links) < _MAX_CHAIN:
+    while being_handled and link and len(links) < MAX_CHAIN:
         links.append(link)
         link = None if link.__context__ is being_handled else link.__context__
     cut = links[-1] if links and links[-1].__context__ is being_handled else None

@@ -68,7 +68,6 @@ class Format1:
         self._entries = [entry for text in batches for entry in msgspec.json.decode(text, type=list[_Entry])]
         self._journal = _Journal(self._entries, run.record.imported)
         self._keys: dict[Call, str] = {}
-        self._owners: dict[Call, str | None] = {}
 
         # That format did not say where a run stopped. An effect that was refused last of all shows it.
         old = [each for each in page.receipts if each.inputs is None]

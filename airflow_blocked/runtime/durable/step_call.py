@@ -8,7 +8,7 @@ import sys
 import zlib
 from asyncio import CancelledError
 from collections.abc import Iterable
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -227,7 +227,7 @@ class StepCall:
         text = f"Attempt {failed + 1} of {retry.attempts} of step {self._spec.name} failed: {failure.message}"
         delay = max(
             retry.delays[min(failed, len(retry.delays) - 1)],
-            failure.verdict.retry_after or retry.delays[0] * 0,
+            failure.verdict.retry_after or timedelta(0),
         )
         granted = yield Blocking(partial(run.client.ask, PayRetry(text, delay, retry.jitter)))
         assert isinstance(granted, Granted)
